@@ -1,0 +1,198 @@
+"""Compiles pure tensor functions ahead of time with Inductor, the compiler behind `torch.compile`.
+
+A function is traced and built once, for every batch and team size, and kept on disk as a shared library.
+Later processes load that in milliseconds, where `torch.compile` itself would spend seconds tracing again.
+"""
+
+import functools
+import hashlib
+import inspect
+import itertools
+import logging
+import os
+import shutil
+import tempfile
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from filelock import FileLock
+from torch import Tensor
+
+log = logging.getLogger("popt")
+
+Mode = bool | Literal["any", "cached"]
+"""Whether to compile. "any" makes do with a build that was tuned for another size of batch, if there is one.
+"cached" does too, and otherwise runs eagerly: it never waits for the compiler."""
+
+Axes = Mapping[int, str]
+"""The axes of one argument that may have any size. Axes with the same name have the same size."""
+
+Named = dict[str, Tensor]
+
+# The compiler lays out its loops for these sizes. The result is right for all.
+TYPICAL_SIZES = {"envs": 2048, "agents": 3, "phantoms": 11}
+
+# Threads meet after every loop that they share. In a small batch that costs more than sharing a short loop saves.
+SHORTEST_SHARED_LOOP = {"small": 200_000, "large": 1}  # elements, at the typical sizes
+
+INDUCTOR_OPTIONS = {
+    # Left alone, the compiler stores any value that is used twice, even one of agents x agents x rays.
+    "realize_reads_threshold": 24,
+    "realize_opcount_threshold": 130,
+    "realize_acc_reads_threshold": 40,
+    "cpp.use_decompose_tanh": True,
+    "cpp.enable_floating_point_contract_flag": "fast",
+    # These only shorten the build.
+    "cpp.vec_isa_ok": True,
+    "aot_inductor.precompile_headers": False,
+}
+
+
+def repeat(body: Callable[[Named], Named], times: Tensor, carried: Named, given: Named) -> Named:
+    """Updates `carried` with `body(carried | given)`, again and again. Compiled, the body is built only once.
+
+    `times` is a scalar on the CPU, so that counting never waits for a GPU.
+    """
+    names = [*carried, *given]
+
+    def once(left: Tensor, *tensors: Tensor) -> tuple[Tensor, ...]:
+        updated = body(dict(zip(names, tensors, strict=True)))
+        return left - 1, *(updated[name] for name in carried)
+
+    state = times, *carried.values()
+    if torch.compiler.is_compiling():
+        state = torch.ops.higher_order.while_loop(lambda left, *_: left > 0, once, state, tuple(given.values()))
+    else:
+        for _ in range(int(times)):
+            state = once(*state, *given.values())
+    return dict(zip(carried, state[1:], strict=True))
+
+
+def stored(values: Tensor) -> Tensor:
+    """The same values. The compiler keeps them in memory, where it might have worked them out again at each use."""
+    values = values.contiguous()
+    return values.as_strided(values.shape, values.stride())
+
+
+def env_major(rows: Sequence[Tensor]) -> Tensor:
+    """Rows [bodies, ..., envs] as one table [envs, bodies, rows, ...], by a single transposition in tiles."""
+    bodies, *middle, envs = rows[0].shape
+    table = torch.stack([row.reshape(-1, envs) for row in rows]).view(len(rows), bodies, -1, envs).transpose(0, 1)
+    return stored(table.permute(3, 0, 1, 2)).view(envs, bodies, len(rows), *middle)
+
+
+class Compiled:
+    """Calls `function(settings, *tensors)`, compiled where `mode` and the machine allow it.
+
+    The function returns a tuple of new tensors. The repr of `settings` must tell different settings apart.
+    Compiled code does not check its arguments: they must be contiguous, and keep the dtypes and, but for
+    `axes`, the shapes of the first call.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Sequence[Tensor]],
+        settings: Any,
+        mode: Mode,
+        axes: Sequence[Axes] = (),
+        batch: Literal["small", "large"] = "large",
+    ) -> None:
+        self._function, self._settings, self._mode, self._axes, self._batch = function, settings, mode, axes, batch
+        self._run: Callable[[list[Tensor]], Sequence[Tensor]] | None = None
+        self.is_compiled = False
+
+    def __call__(self, *tensors: Tensor) -> Sequence[Tensor]:
+        if self._run is None:
+            self._run = self._load(tensors) or self._run_eagerly
+        return self._run(list(tensors))
+
+    def _run_eagerly(self, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+        return [result.contiguous() for result in self._function(self._settings, *tensors)]
+
+    def _load(self, tensors: Sequence[Tensor]) -> Callable[[list[Tensor]], Sequence[Tensor]] | None:
+        if not self._mode:
+            return None
+        shapes = [_open_shape(*pair) for pair in itertools.zip_longest(tensors, self._axes, fillvalue={})]
+        stem = f"{self._function.__name__}-{self._fingerprint(tensors, shapes)}"
+        path = cache_folder() / f"{stem}-{self._batch if torch.get_num_threads() > 1 else 'serial'}.pt2"
+        if self._mode is not True and not path.exists():
+            path = min(path.parent.glob(f"{stem}-*.pt2"), default=path)
+        if not path.exists():
+            if self._mode == "cached" or not has_compiler():
+                return None
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(path.with_suffix(".lock")):
+                if not path.exists():  # another process may have built it meanwhile
+                    self._build(tensors, shapes, path)
+        self.is_compiled = True
+        index = tensors[0].device.index
+        # The public loader would import the whole compiler first, which takes seconds.
+        return torch._C._aoti.AOTIModelPackageLoader(str(path), "model", False, 1, -1 if index is None else index).run
+
+    def _fingerprint(self, tensors: Sequence[Tensor], shapes: Sequence[list[int | str]]) -> str:
+        kinds = [(tensor.dtype, tensor.device.type) for tensor in tensors]
+        gpu = torch.cuda.get_device_name(tensors[0].device) if tensors[0].is_cuda else None
+        processor = sorted(name for name, has in torch.cpu.get_capabilities().items() if has is True)
+        sources = [_source_digest(Path(file).parent) for file in (__file__, inspect.getfile(self._function))]
+        facts = self._settings, shapes, kinds, torch.__version__, torch.get_num_threads(), processor, gpu, sources
+        return hashlib.sha256(repr(facts).encode()).hexdigest()[:20]
+
+    def _build(self, tensors: Sequence[Tensor], shapes: Sequence[list[int | str]], path: Path) -> None:
+        from torch.fx.experimental.proxy_tensor import make_fx
+
+        log.info("Compiling %s, once. Later runs load it from %s.", self._function.__name__, path.parent)
+        examples = tuple(
+            tensor.new_zeros([TYPICAL_SIZES[size] if isinstance(size, str) else size for size in shape])
+            for tensor, shape in zip(tensors, shapes, strict=True)
+        )
+        dims = {name: torch.export.Dim(name) for name in TYPICAL_SIZES}
+        free = tuple({axis: dims[size] for axis, size in enumerate(shape) if isinstance(size, str)} for shape in shapes)
+        chunk = SHORTEST_SHARED_LOOP[self._batch] // torch.get_num_threads()
+        options = INDUCTOR_OPTIONS | {"cpp.min_chunk_size": chunk}
+        with warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            run = self._run_eagerly
+            if not any(free):  # tracing first lets the function use autograd, which export alone does not
+                run = make_fx(lambda tensors: self._run_eagerly(tensors), tracing_mode="fake")(examples)
+            program = torch.export.export(_Traceable(run), examples, dynamic_shapes=(free,))
+            built = str(Path(scratch) / path.name)
+            torch._inductor.aoti_compile_and_package(program, package_path=built, inductor_configs=options)
+            os.replace(built, path)
+
+
+def _open_shape(tensor: Any, axes: Any) -> list[int | str]:
+    """The tensor's shape, with names for the sizes that may change."""
+    shape: list[int | str] = list(tensor.shape)
+    for axis, name in axes.items():
+        shape[axis] = name
+    return shape
+
+
+class _Traceable(torch.nn.Module):
+    def __init__(self, run: Callable[[Sequence[Tensor]], Sequence[Tensor]]) -> None:
+        super().__init__()
+        self.run = run
+
+    def forward(self, *tensors: Tensor) -> Sequence[Tensor]:
+        return self.run(tensors)
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("POPT_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "popt")
+
+
+@functools.cache
+def has_compiler() -> bool:
+    """Says so, once, if there is none."""
+    compiler = os.environ.get("CXX") or ("clang++" if os.uname().sysname == "Darwin" else "g++")
+    if shutil.which(compiler) is None:
+        log.warning("No C++ compiler (%s) was found, so PoPT runs eagerly, which is slower.", compiler)
+        return False
+    return True
+
+
+@functools.cache
+def _source_digest(package: Path) -> str:
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(package.glob("*.py")))).hexdigest()

@@ -1,0 +1,72 @@
+"""Plays a policy through whole episodes. Evaluation, GIFs and team sizing all come through here."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from envsim.env import Env
+from envsim.policy import Policy
+from envsim.state import State
+
+CHECK_EVERY = 8  # steps between looks at which envs are still playing
+
+
+class Frame(NamedTuple):
+    """One moment of one env."""
+
+    state: State
+    obs: Tensor  # [agents, features]
+    actions: Tensor  # [agents, 2], that led here
+
+
+class Episodes(NamedTuple):
+    """One episode from each env."""
+
+    delivered: Tensor  # [envs]
+    steps: Tensor  # [envs]
+    reward_sums: Tensor  # [envs, 4]: REWARD_TERMS before their weights
+
+    @property
+    def energy(self) -> Tensor:
+        return -self.reward_sums[:, 3]
+
+
+@torch.no_grad()
+def play(env: Env, policy: Policy) -> Episodes:
+    """Resets the env, and plays only the first episode of each, to its end, so short ones count no more than long."""
+    results = torch.zeros(5, env.num_envs, device=env.device)
+    for ids, playing, _, step in _steps(env, policy):
+        results[:, ids] = torch.where(playing, step.final_state.episode, results[:, ids])
+    results = results.cpu()
+    return Episodes(delivered=results[1] > 0, steps=results[0], reward_sums=results[1:].T)
+
+
+@torch.no_grad()
+def record(env: Env, policy: Policy) -> list[Frame]:
+    """Every moment of the first episode of an env with a batch of one."""
+    obs = env.reset()
+    frames = [Frame(env.state, obs[0], torch.zeros_like(obs[0, :, :2]))]
+    for _, playing, actions, step in _steps(env, policy, obs):
+        if not playing[0]:
+            break
+        frames.append(Frame(step.final_state, step.final_obs[0], actions[0]))
+    return frames
+
+
+def _steps(env: Env, policy: Policy, obs: Tensor | None = None) -> Iterator[tuple]:
+    """Per step: which envs are still in the batch, which of them are in their first episode, actions and Step."""
+    obs = env.reset() if obs is None else obs
+    memory, ids = policy.start(env), torch.arange(env.num_envs, device=env.device)
+    playing = torch.ones_like(ids, dtype=torch.bool)
+    for index in range(env.task.max_steps):
+        if index % CHECK_EVERY == 0 and playing.sum() <= 0.75 * env.num_envs:  # a few stragglers should not cost a batch
+            if not playing.any():
+                return
+            env, obs, memory, ids, playing = env.only(playing), obs[playing], memory[playing], ids[playing], playing[playing]
+        groups = {"sensors": obs, "state": env.state}
+        actions, memory = policy.act({name: groups[name] for name in policy.reads}, memory)
+        step = env.step(actions)
+        yield ids, playing, actions, step
+        obs, playing = step.obs, playing & ~(step.terminated | step.truncated)
