@@ -112,38 +112,47 @@ class Compiled:
     def _run_eagerly(self, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
         return [result.contiguous() for result in self._function(self._settings, *tensors)]
 
+    def needs_compiling(self, *tensors: Tensor) -> bool:
+        """Whether a first call with these arguments would have to wait for the compiler."""
+        return self._mode in (True, "any") and not self._path(tensors).exists() and has_compiler()
+
+    def _shapes(self, tensors: Sequence[Tensor]) -> list[list[int | str]]:
+        return [_open_shape(*pair) for pair in itertools.zip_longest(tensors, self._axes, fillvalue={})]
+
+    def _path(self, tensors: Sequence[Tensor]) -> Path:
+        stem = f"{self._function.__name__}-{self._fingerprint(tensors)}"
+        path = cache_folder() / f"{stem}-{self._batch if torch.get_num_threads() > 1 else 'serial'}.pt2"
+        return path if self._mode is True or path.exists() else min(path.parent.glob(f"{stem}-*.pt2"), default=path)
+
     def _load(self, tensors: Sequence[Tensor]) -> Callable[[list[Tensor]], Sequence[Tensor]] | None:
         if not self._mode:
             return None
-        shapes = [_open_shape(*pair) for pair in itertools.zip_longest(tensors, self._axes, fillvalue={})]
-        stem = f"{self._function.__name__}-{self._fingerprint(tensors, shapes)}"
-        path = cache_folder() / f"{stem}-{self._batch if torch.get_num_threads() > 1 else 'serial'}.pt2"
-        if self._mode is not True and not path.exists():
-            path = min(path.parent.glob(f"{stem}-*.pt2"), default=path)
-        if not path.exists():
-            if self._mode == "cached" or not has_compiler():
-                return None
+        path = self._path(tensors)
+        if self.needs_compiling(*tensors):
             path.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(path.with_suffix(".lock")):
                 if not path.exists():  # another process may have built it meanwhile
-                    self._build(tensors, shapes, path)
+                    self._build(tensors, path)
+        if not path.exists():
+            return None
         self.is_compiled = True
         index = tensors[0].device.index
         # The public loader would import the whole compiler first, which takes seconds.
         return torch._C._aoti.AOTIModelPackageLoader(str(path), "model", False, 1, -1 if index is None else index).run
 
-    def _fingerprint(self, tensors: Sequence[Tensor], shapes: Sequence[list[int | str]]) -> str:
-        kinds = [(tensor.dtype, tensor.device.type) for tensor in tensors]
+    def _fingerprint(self, tensors: Sequence[Tensor]) -> str:
+        shapes, kinds = self._shapes(tensors), [(tensor.dtype, tensor.device.type) for tensor in tensors]
         gpu = torch.cuda.get_device_name(tensors[0].device) if tensors[0].is_cuda else None
         processor = sorted(name for name, has in torch.cpu.get_capabilities().items() if has is True)
         sources = [_source_digest(Path(file).parent) for file in (__file__, inspect.getfile(self._function))]
         facts = self._settings, shapes, kinds, torch.__version__, torch.get_num_threads(), processor, gpu, sources
         return hashlib.sha256(repr(facts).encode()).hexdigest()[:20]
 
-    def _build(self, tensors: Sequence[Tensor], shapes: Sequence[list[int | str]], path: Path) -> None:
+    def _build(self, tensors: Sequence[Tensor], path: Path) -> None:
         from torch.fx.experimental.proxy_tensor import make_fx
 
         log.info("Compiling %s, once. Later runs load it from %s.", self._function.__name__, path.parent)
+        shapes = self._shapes(tensors)
         examples = tuple(
             tensor.new_zeros([TYPICAL_SIZES[size] if isinstance(size, str) else size for size in shape])
             for tensor, shape in zip(tensors, shapes, strict=True)

@@ -6,11 +6,16 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from envsim.compiling import Mode
+from envsim.draws import derive_seed
 from envsim.env import Env
 from envsim.policy import Policy
 from envsim.state import State
+from envsim.task import Task
 
 CHECK_EVERY = 8  # steps between looks at which envs are still playing
+BATCH_ENVS, BATCH_PAIRS = 1024, 2_600_000  # the most envs, and pairs of agents, that play at once
+WORTH_COMPILING = 2e7  # ray tests per step at which eager episodes take as long as the compiler does
 
 
 class Frame(NamedTuple):
@@ -41,6 +46,19 @@ def play(env: Env, policy: Policy) -> Episodes:
         results[:, ids] = torch.where(playing, step.final_state.episode, results[:, ids])
     results = results.cpu()
     return Episodes(delivered=results[1] > 0, steps=results[0], reward_sums=results[1:].T)
+
+
+def play_many(task: Task, policy: Policy, episodes: int, seed: int, device: str = "cpu", compile: bool = True) -> Episodes:
+    """Any number of episodes, on layouts from a stream that training does not use."""
+    agents = task.agents.count
+    worth_compiling = episodes * agents * (agents + 8) * task.lidar.rays > WORTH_COMPILING
+    mode: Mode = compile and ("any" if worth_compiling else "cached")
+    size = max(1, min(BATCH_ENVS, BATCH_PAIRS // agents**2))
+    batches = [
+        play(Env(task, min(size, episodes - start), derive_seed(seed, f"evaluation {start}"), device, mode), policy)
+        for start in range(0, episodes, size)
+    ]
+    return Episodes(*(torch.cat(column) for column in zip(*batches, strict=True)))
 
 
 @torch.no_grad()

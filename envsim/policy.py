@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, Literal
 
 import torch
@@ -16,6 +17,9 @@ Group = Literal["sensors", "state"]
 class Policy(ABC):
     reads: tuple[Group, ...] = ("sensors",)
     """It is given these groups and no others."""
+
+    needs: Mapping[str, Any] = MappingProxyType({})
+    """Settings of the task that fit the sensors that it reads."""
 
     def start(self, env: Env) -> Tensor:
         """Called before an episode in every env. Returns the blank memory, [envs, agents, size]."""

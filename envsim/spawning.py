@@ -137,9 +137,7 @@ class Spawner:
             return reach.new_full((2, int(self._task.agents.count == 1), len(reach)), FAR)
         draws, shape = self._teams, (self._phantoms, len(reach))
         present = draws.uniform(0, 1, *shape) < draws.uniform(0, 1, len(reach))
-        import os
-        sp,pw=map(float,(os.environ.get("PH") or "0.5,2").split(","))
-        distance = reach + sp * draws.uniform(0, 1, *shape) ** pw
+        distance = reach + PHANTOM_SPREAD * draws.uniform(0, 1, *shape) ** 2
         return (Vec.at_angle(draws.uniform(0, 2 * math.pi, *shape)) * torch.where(present, distance, FAR)).stack()
 
 

@@ -1,0 +1,1 @@
+"""Rules that need no training: how many agents a job takes, and scripted pushers."""

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from envsim.compiling import stored
 from envsim.lidar import HIT_CLASSES
 from envsim.observations import observation_layout, observation_size
 from envsim.task import Task
@@ -12,14 +13,18 @@ from envsim.vec import Vec
 from ippo.settings import Network
 
 TYPICAL_SPEED = 0.4  # m/s
+NEAR = 0.3  # m: the distance over which closeness falls to 1/e
 
 
 class Features:
     def __init__(self, task: Task, network: Network) -> None:
         self._layout, self._rays, self._range = observation_layout(task), task.lidar.rays, task.lidar.range
-        self._near_range = network.near_range
+        self._summarises_scan = network.scan_summary
         self._in_goal_frame = network.goal_frame and task.observation.kind == "popt"
         self.size = self(torch.zeros(1, observation_size(task)))[0].shape[-1]
+
+    def __repr__(self) -> str:
+        return f"Features({vars(self)})"
 
     def __call__(self, obs: Tensor) -> tuple[Tensor, Vec]:
         """Inputs [..., size], and the x axis, in the world, of the frame that they and the actions are in."""
@@ -29,15 +34,7 @@ class Features:
             axis = self._face_goal(fields)
         fields["velocity"] = fields["velocity"] / TYPICAL_SPEED
         if "ranges" in fields:
-            ranges = fields["ranges"]
-            fields["ranges"] = (ranges / -self._near_range).exp() if self._near_range else self._range - ranges
-            import os
-            F=os.environ.get("F","")
-            if "i" in F: fields["ranges"] = self._near_range/(self._near_range+ranges) - self._near_range/(self._near_range+2)
-            if "b" in F: fields["far"] = (1-ranges/2).unflatten(-1,(-1,3)).amax(-1)
-            if "c" in F: fields["far"] = (1-ranges/2)
-            if "o" in F:
-                p=1-ranges/2; p=torch.minimum(p,p.roll(1,-1)); fields["far2"]=p.unflatten(-1,(-1,3)).amax(-1)
+            fields["ranges"] = self._summary(fields["ranges"]) if self._summarises_scan else self._range - fields["ranges"]
         if "ray_classes" in fields:
             fields["ray_classes"] = (fields["ray_classes"] == HIT_CLASSES.index("payload")).float()
         return torch.cat(list(fields.values()), -1), axis
@@ -49,13 +46,38 @@ class Features:
         """
         goal, position, velocity = (Vec(*fields[name].unbind(-1)) for name in ("goal", "position", "velocity"))
         ray_angle = 2 * math.pi / self._rays
-        first_ray = ((goal - position).angle() / ray_angle).round()
+        first_ray = stored(((goal - position).angle() / ray_angle).round())
         axis = Vec.at_angle(first_ray * ray_angle)
-        order = (first_ray.long()[..., None] + torch.arange(self._rays, device=first_ray.device)) % self._rays
+        # Negative indices count from the end, which wraps the scan round.
+        first_index = (first_ray.nan_to_num().long() % self._rays - self._rays)[..., None]
+        order = stored(first_index) + torch.arange(self._rays, device=first_ray.device)
         for name in {"ranges", "ray_classes"} & fields.keys():
-            fields[name] = fields[name].gather(-1, order)
+            rows = fields[name].reshape(-1, self._rays)
+            each_row = torch.arange(rows.shape[0], device=rows.device)[:, None]
+            fields[name] = stored(rows[each_row, order.reshape(rows.shape)].view(order.shape))
         fields["goal"] = (goal - position).seen_from(axis).stack(-1)
         fields["velocity"] = velocity.seen_from(axis).stack(-1)
         fields["position"] = position.seen_from(axis).stack(-1)
         fields["axis"] = axis.stack(-1)  # the walls and a payload that cannot turn keep to the world's axes
         return axis
+
+    def _summary(self, ranges: Tensor) -> Tensor:
+        """Each ray's closeness, then where the hits lie: all of them, and those on wide surfaces.
+
+        Far away the payload covers one or two rays, which a small network is slow to make sense of. A hit stands
+        for an arc in proportion to its range, so weighted thus, the centre of the hits lies near the widest body.
+        """
+        angles = torch.arange(self._rays, device=ranges.device) * (2 * math.pi / self._rays)
+        rays = Vec(stored(angles.cos()), stored(angles.sin()))
+        arc = torch.where(ranges < self._range, ranges, 0.0)
+        before = torch.cat([ranges[..., -1:], ranges[..., :-1]], -1)
+        same_surface = (before < self._range) & ((ranges - before).abs() < 0.02 + 0.15 * ranges)
+        columns = []
+        for weight in (arc, arc * same_surface):
+            total = weight.sum(-1)
+            centre = (rays * (weight * ranges)).sum(-1) * (1 / (total + 1e-6))
+            bearing, place = centre * (1 / (centre.length() + 0.1)), centre * (2 / (centre.length() + 0.5))
+            columns += [bearing.x, bearing.y, place.x, place.y, (0.3 * total).tanh()]
+        import os
+        extra = [(1-ranges/2).unflatten(-1,(-1,3)).amax(-1)] if "b" in os.environ.get("F","") else []
+        return torch.cat([(ranges / -NEAR).exp(), *extra, torch.stack(columns, -1)], -1)

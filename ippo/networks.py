@@ -25,6 +25,9 @@ class MLP(nn.Module):
         self.biases = nn.ParameterList(torch.zeros(fan_out) for _, fan_out in shapes)
         self._activation = getattr(torch, network.activation)
 
+    def extra_repr(self) -> str:
+        return self._activation.__name__
+
     def initialise(self, generator: torch.Generator, output_gain: float) -> None:
         for weight in self.weights:
             nn.init.orthogonal_(weight, output_gain if weight is self.weights[-1] else math.sqrt(2), generator)
@@ -54,6 +57,9 @@ class Actor(nn.Module):
         inputs, axis = self.features(obs)
         action = self.mean(inputs)
         return self.in_world(action if noise is None else action + self.log_std.exp() * noise, axis)
+
+    def extra_repr(self) -> str:
+        return f"{self.features}, {self.task.agents.force_limit}"
 
     def in_world(self, action: Tensor, axis: Vec) -> Tensor:
         by_length = self.task.agents.force_limit == "length"

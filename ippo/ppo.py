@@ -1,6 +1,6 @@
 """The PPO learner: one update from one rollout."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -20,8 +20,7 @@ from ippo.settings import PPO
 class Objective:
     """What the compiled gradient depends on. The networks' architecture counts; their weights are an argument."""
 
-    model: ActorCritic = field(repr=False)
-    architecture: str
+    model: ActorCritic
     clip: float
     value_weight: float
     entropy_weight: float
@@ -55,11 +54,9 @@ class PPOLearner:
             model.get_parameter(name).data = part
         self._moments = self._weights.new_zeros(2, len(self._weights))
         self._updates = self._weights.new_zeros(())
-        network = model.actor.network
-        architecture = repr((network.hidden, network.activation, network.critic))
         weights = settings.value_coefficient, settings.entropy_coefficient
-        objective = Objective(model, architecture, settings.clip, *weights, settings.max_grad_norm)
-        self._gradient = Compiled(gradient, objective, compile)
+        objective = Objective(model, settings.clip, *weights, settings.max_grad_norm)
+        self.gradient = Compiled(gradient, objective, compile)
 
     @torch.no_grad()
     def update(self, rollout: Rollout, progress: float) -> dict[str, Tensor]:
@@ -73,7 +70,7 @@ class PPOLearner:
             # A last minibatch that would be short is filled from the first, so that every row is used.
             order = torch.cat([order, order[: -settings.frames % settings.minibatch]])
             for rows in order.view(-1, settings.minibatch):
-                slope, measured = self._gradient(self._weights, rows, *batch)
+                slope, measured = self.gradient(self._weights, rows, *batch)
                 self._descend(slope, rate)
                 diagnostics.append(measured)
         means = dict(zip(Diagnostics._fields, torch.stack(diagnostics).mean(0), strict=True))
@@ -93,6 +90,12 @@ class PPOLearner:
         columns = rollout.inputs[:-1], rollout.actions, rollout.log_probs, normalised, returns
         explained = 1 - spread.square() / (returns.var(correction=0) + 1e-12)
         return Batch(*(column.flatten(0, 1).contiguous() for column in columns)), explained
+
+    def example_arguments(self, dtype: torch.dtype) -> tuple[Tensor, ...]:
+        actor, new = self._model.actor, self._weights.new_empty
+        team = self._settings.frames, actor.task.agents.count
+        batch = Batch(new(*team, actor.features.size, dtype=dtype), new(*team, 2), new(team), new(team), new(team))
+        return self._weights, torch.arange(self._settings.minibatch, device=self._weights.device), *batch
 
     def _descend(self, slope: Tensor, rate: float) -> None:
         # The functional form, because the Adam class imports the whole compiler, which takes over a second.

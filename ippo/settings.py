@@ -17,11 +17,11 @@ class Network(Section):
     """After each hidden layer."""
     goal_frame: bool = True
     """The actor turns its inputs so that ray 0 points at the goal. Only the `popt` observation allows it."""
-    near_range: Positive | None = 0.3
-    """Ranges enter as exp(-range / near_range), in m, which resolves what is close. With null they enter linearly."""
+    scan_summary: bool = True
+    """The actor reads each ray's closeness and where the hits lie. Without it, it reads the lidar's range less each ray's."""
     critic: Literal["local", "central"] = "local"
     """A local critic sees one agent's observation (IPPO); a central one sees the whole team's (MAPPO)."""
-    initial_std: Positive = 0.6
+    initial_std: Positive = 1.0
     """Of the actions, before learning."""
 
 
@@ -29,9 +29,9 @@ class Network(Section):
 class PPO(Section):
     iterations: Annotated[Count, Field(le=10_000_000)] = 200
     """Rounds of collecting and updating."""
-    num_envs: Count = 1024
+    num_envs: Count = 512
     """Envs that step together."""
-    rollout_steps: Count = 16
+    rollout_steps: Count = 32
     """Steps of each env per iteration."""
     epochs: Annotated[Count, Field(le=1000)] = 2
     """Passes over each rollout."""

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from envsim.compiling import Mode
+from envsim.compiling import Compiled, Mode
 from envsim.draws import Draws, derive_seed
 from envsim.env import Env
 from envsim.errors import InputError
@@ -15,7 +15,7 @@ from envsim.state import REWARD_TERMS
 from envsim.task import Task
 from ippo.networks import ActorCritic
 from ippo.ppo import PPOLearner
-from ippo.rollout import Rollout, collect
+from ippo.rollout import Collector, Rollout
 from ippo.settings import PPO, Aids, Network
 
 
@@ -35,14 +35,31 @@ class Trainer:
         self._draws = Draws(seed, "learning", self.env.device)
         self._learner = PPOLearner(self.model, ppo, self._draws, compile)
         self._dtype = matmul_dtype(ppo.precision, self.env.device)
+        self._collector = Collector(self.env, self.model.actor, ppo.rollout_steps, self._draws, self._dtype, compile)
         self._obs: Tensor | None = None
+
+    def warm_up(self) -> None:
+        """Loads or builds the compiled code, which the first iteration would otherwise do."""
+        self._obs = self.env.reset() if self._obs is None else self._obs
+        self.warm_up_networks()
+
+    def warm_up_networks(self) -> None:
+        for function, arguments in self._network_functions():
+            function(*arguments)
+
+    def networks_need_compiling(self) -> bool:
+        return any(function.needs_compiling(*arguments) for function, arguments in self._network_functions())
+
+    def _network_functions(self) -> list[tuple[Compiled, tuple[Tensor, ...]]]:
+        exploring = self._collector.explore, self._collector.example_arguments()
+        return [(self._learner.gradient, self._learner.example_arguments(self._dtype)), exploring]
 
     def iterate(self) -> dict[str, float]:
         """Collects one rollout and learns from it. Returns what to log; episode figures only if some ended."""
         progress, ramp = self.iteration / self._ppo.iterations, self._aids.friction_ramp
         self.env.set_friction_scale(min(1.0, progress / ramp) if ramp else 1.0)
         obs = self.env.reset() if self._obs is None else self._obs
-        rollout, self._obs = collect(self.env, self.model.actor, obs, self._ppo.rollout_steps, self._draws, self._dtype)
+        rollout, self._obs = self._collector.collect(obs)
         learning = {f"learning/{name}": value for name, value in self._learner.update(rollout, progress).items()}
         scalars = learning | self._episode_means(rollout)
         metrics = dict(zip(scalars, torch.stack(list(scalars.values())).tolist(), strict=True))  # the one host sync

@@ -1,0 +1,1 @@
+"""Benchmarks: PoPT and its peers, timed side by side."""

@@ -1,0 +1,71 @@
+"""Training, as whole processes, beside BenchMARL."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from envsim.errors import InputError
+from experiments.bench import vmas_peer
+from experiments.bench.figure import Figure
+from experiments.config import load_config
+from experiments.runs import Run
+from experiments.training import make_trainer
+from ippo import load_policy
+
+TIMED_ITERATIONS = 2
+SEEDS = 0, 1, 2
+VMAS_LAYOUTS = 1000
+
+
+def figures(peer_python: str) -> Iterator[Figure]:
+    table1 = load_config("table1")
+    peer = _benchmarl_iteration(peer_python)
+    trainer = make_trainer(table1)
+    trainer.warm_up()
+    start = time.perf_counter()
+    for _ in range(TIMED_ITERATIONS):
+        trainer.iterate()
+    yield Figure("one table1 iteration", (time.perf_counter() - start) / TIMED_ITERATIONS, "s", "BenchMARL", peer)
+
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        cold, cold_memory = _train(folder, "cold", SEEDS[0])
+        warm = [_train(folder, str(seed), seed) for seed in SEEDS]
+        for seed, (seconds, _) in zip(SEEDS, warm, strict=True):
+            yield Figure(f"default run, seed {seed}, whole process", seconds, "s", "BenchMARL", peer * table1.ppo.iterations)
+            result = json.loads(Run(folder / str(seed)).evaluation.read_text())
+            yield Figure(f"  delivered of {result['episodes']:,} unseen layouts", 100 * result["success"], "%")
+            share, _ = vmas_peer.deliver(load_policy(folder / str(seed)), VMAS_LAYOUTS)
+            yield Figure(f"  delivered of {VMAS_LAYOUTS:,} inside VMAS", 100 * share, "%")
+        yield Figure("first run's extra time, with an empty cache", cold - warm[0][0], "s")
+        yield Figure("peak memory of the default run", max(memory for _, memory in warm), "MB")
+        yield Figure("peak memory of any one process in the first run", cold_memory, "MB")
+
+
+def _benchmarl_iteration(python: str) -> float:
+    script = Path(__file__).with_name("benchmarl_peer.py")
+    done = subprocess.run([python, str(script), str(TIMED_ITERATIONS)], capture_output=True, text=True)
+    if done.returncode:
+        raise InputError(f"{python} could not run BenchMARL: {done.stderr.strip().splitlines()[-1:]}")
+    return statistics.mean(json.loads(done.stdout.splitlines()[-1]))
+
+
+def _train(folder: Path, name: str, seed: int) -> tuple[float, float]:
+    """Seconds and peak MB of `popt train`, with all caches under `folder`."""
+    caches = {"POPT_CACHE": str(folder / "cache"), "TORCHINDUCTOR_CACHE_DIR": str(folder / "inductor")}
+    command = [sys.executable, "-m", "experiments", "train", "--seed", str(seed), "--out", str(folder / name)]
+    start = time.perf_counter()
+    with tempfile.TemporaryFile("w+") as output:
+        process = subprocess.Popen(command, env=os.environ | caches, stdout=output, stderr=output)
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            output.seek(0)
+            raise RuntimeError(f"training failed:\n{output.read()}")
+    return time.perf_counter() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)

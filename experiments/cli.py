@@ -1,0 +1,138 @@
+"""The `popt` command. Parsing imports no torch, so help and mistakes are answered at once."""
+
+import argparse
+import importlib
+import logging
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from envsim import documents
+from envsim.errors import InputError
+from envsim.settings import Count, Positive, Seed, Whole, build, canonical, suggest
+from envsim.task import PRESETS as TASKS
+from experiments.config import PRESETS, Config
+from experiments.reference import settings_of
+
+POLICY_HELP = "a run folder, a checkpoint, or a scripted policy: teacher, occlusion (default: the latest run)"
+TASK_SETTINGS = "Any setting of the task can follow, as in --task.payload.mass 5; `popt train --help` lists them."
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See `{self.prog} --help`.")
+
+    def option(self, name: str, kind: Any, help: str, metavar: str, **details: Any) -> None:
+        """An option that is checked like a setting in a file."""
+
+        def convert(text: str) -> Any:
+            try:
+                return build(kind, text)
+            except InputError as error:
+                raise argparse.ArgumentTypeError(str(error)) from None
+
+        self.add_argument(name, type=convert, help=help, metavar=metavar, **details)
+
+    def settings(self, prefix: str = "", listed: bool = True) -> None:
+        """One option per setting. Those given land in `changes`."""
+        self.set_defaults(changes={})
+        group = self.add_argument_group("settings (values are YAML; the defaults are those of the default preset)")
+        for setting in settings_of(Config):
+            if setting.path.startswith(prefix):
+                text = f"{setting.help} [{setting.default}]".replace("%", "%%") if listed else argparse.SUPPRESS
+                group.add_argument(f"--{setting.path}", action=_Change, help=text, metavar="V", default=argparse.SUPPRESS)
+
+
+class _Change(argparse.Action):
+    def __call__(self, parser: Any, namespace: argparse.Namespace, text: Any, option: str | None = None) -> None:
+        try:
+            namespace.changes = namespace.changes | {self.dest: documents.parse(text)}
+        except InputError as error:
+            raise InputError(f"{option}: {error}") from None
+
+
+def make_parser() -> tuple[Parser, dict[str, Parser]]:
+    parser = Parser(prog="popt", description="Teach a team of robots to push a payload to a goal.", allow_abbrev=False)
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    tasks, presets = (", ".join(documents.preset_names(folder)) for folder in (TASKS, PRESETS))
+
+    def command(name: str, help: str, usage: str | None = None) -> Parser:
+        return subparsers.add_parser(name, help=help, description=help, usage=usage, allow_abbrev=False)
+
+    def playing(name: str, help: str, default_task: str = "the policy's own") -> Parser:
+        sub = command(name, help)
+        sub.epilog = TASK_SETTINGS
+        sub.add_argument("policy", nargs="?", metavar="POLICY", help=POLICY_HELP)
+        sub.add_argument("--task", metavar="PRESET|FILE", help=f"{tasks} or a YAML file (default: {default_task})")
+        sub.option("--seed", Seed, "picks the layouts (default: 0)", "S", default=0)
+        sub.settings("task.", listed=False)
+        return sub
+
+    def evaluating(sub: Parser, episodes: int) -> None:
+        sub.option("--episodes", Count, f"layouts to play (default: {episodes})", "N", default=episodes)
+        sub.add_argument("--device", default="cpu", help="cpu, cuda or cuda:N")
+        sub.add_argument("--json", action="store_true", help="print the result as JSON")
+
+    train = command("train", "Train a policy, evaluate it and draw it.", "%(prog)s [options] [--section.key VALUE ...]")
+    train.add_argument("--config", metavar="PRESET|FILE", help=f"{presets} or a YAML file")
+    train.add_argument("--task", metavar="PRESET|FILE", help=f"{tasks} or a YAML file, in place of the config's task")
+    train.add_argument("--out", metavar="DIR", help="the run folder (default: a new one under runs/)")
+    train.add_argument("--resume", action="store_true", help="carry on with the run in --out, or with the latest")
+    train.settings()
+
+    evaluate = playing("eval", "Measure how often a policy delivers, on layouts that training never saw.")
+    evaluate.add_argument("--agents", metavar="N,N,A-B", help="team sizes, as in 2,3,50 or 2-50 (default: the task's)")
+    evaluate.add_argument("--sample", action="store_true", help="sample actions instead of taking their mean")
+    evaluating(evaluate, 1000)
+
+    render = playing("render", "Draw one episode as a GIF.")
+    render.option("--agents", Count, "team size (default: the task's)", "N")
+    render.add_argument("--out", default="rollout.gif", metavar="FILE", help="(default: rollout.gif)")
+    render.add_argument("--lidar", action="store_true", help="show the first agent's rays")
+
+    deploy = playing("deploy", "Pick the team for a payload, run it and draw it: the paper's Algorithm 2.", "floor")
+    deploy.option("--mass", Positive, "of the payload, in kg (default: the task's)", "KG")
+    deploy.option("--size", Positive, "longer side of the payload, in m (default: the task's)", "M")
+    deploy.option("--max-agents", Count, "agents at hand (default: 50)", "N", default=50)
+    deploy.option("--obstacles", Whole, "random obstacles (default: the task's)", "N")
+    deploy.add_argument("--measure", action="store_true", help="find the team by trying sizes, instead of by rule")
+    deploy.option("--rate", Positive, "with --measure: the share to deliver (default: 0.95)", "SHARE", default=0.95)
+    deploy.option("--deadline", Count, "steps that a delivery may take (default: the task's max_steps)", "STEPS")
+    deploy.add_argument("--out", default="deploy.gif", metavar="FILE", help="(default: deploy.gif)")
+    evaluating(deploy, 200)
+
+    bench = command("bench", "Time the simulator and training beside VMAS and BenchMARL.")
+    bench.add_argument("--peer-python", metavar="PATH", help="a Python that has benchmarl; without it, training is skipped")
+    bench.add_argument("--out", metavar="FILE", help="also write the figures as JSON")
+    return parser, dict(subparsers.choices)
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser, commands = make_parser()
+    known = list(commands[argv[0]]._option_string_actions) if argv and argv[0] in commands else []
+    spelling = {canonical(name): name for name in known}
+    words = []
+    for word in argv:
+        name, equals, value = word.partition("=")
+        if known and name.startswith("--") and name != "--":
+            if canonical(name) not in spelling:
+                advice = suggest(name, known)
+                raise InputError(f"unknown option '{name}'. {advice if '?' in advice else f'See `popt {argv[0]} --help`.'}")
+            word = spelling[canonical(name)] + equals + value
+        words.append(word)
+    return parser.parse_args(words)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    log = logging.getLogger("popt")
+    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.setLevel(logging.INFO)
+    try:
+        args = parse(sys.argv[1:] if argv is None else argv)
+        return importlib.import_module(f"experiments.commands.{args.command}").run(args) or 0
+    except (InputError, OSError) as error:
+        print(f"popt: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("popt: stopped.", file=sys.stderr)
+        return 130

@@ -1,0 +1,49 @@
+"""Everything that decides a training run."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from envsim import documents
+from envsim import task as tasks
+from envsim.documents import Document
+from envsim.settings import Count, Section, Seed, build, merge, section
+from envsim.task import Task
+from ippo.settings import PPO, Aids, Network
+
+PRESETS = Path(__file__).parent / "presets"
+
+
+@section
+class Config(Section):
+    seed: Seed = 0
+    """Of the layouts, the weights and the exploration."""
+    device: str = "cpu"
+    """cpu, cuda or cuda:N."""
+    compile: bool = True
+    """Compile the step and the update. Turn it off to debug."""
+    eval_episodes: Annotated[Count, Field(le=1_000_000)] = 1000
+    """Layouts that the finished policy is evaluated on. Training never sees them."""
+    task: Task = Task()
+    network: Network = Network()
+    ppo: PPO = PPO()
+    aids: Aids = Aids()
+
+
+def expand_task(document: Document, folder: Path = Path()) -> Document:
+    """Replaces a task that is named, or that has a base, with its settings in full."""
+    document = merge({}, document)
+    given = document.get("task")
+    if isinstance(given, str) or (isinstance(given, dict) and "base" in given):
+        document["task"] = documents.resolve(given, tasks.PRESETS, folder)
+    return document
+
+
+def load_config(source: Any = "default", *changes: Mapping[str, Any]) -> Config:
+    """A preset, a YAML file or a mapping, with each of `changes`, such as {"ppo.epochs": 3}, laid over it in turn."""
+    values = documents.resolve(source, PRESETS, expand=expand_task)
+    for change in changes:
+        values = merge(values, expand_task(dict(change)))
+    return build(Config, values)

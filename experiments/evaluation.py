@@ -1,0 +1,54 @@
+"""How well a policy delivers, on layouts that training never draws."""
+
+import math
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import torch
+
+from envsim.episodes import play_many
+from envsim.policy import Policy
+from envsim.task import Reward, Task
+from envsim.state import REWARD_TERMS
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    agents: int
+    episodes: int
+    seed: int
+    success: float  # share delivered
+    success_interval: tuple[float, float]  # 95%, Wilson
+    steps: float | None  # mean over delivered episodes
+    energy: float | None  # the team's summed effort, mean over delivered episodes
+    paper_return: float  # mean over all episodes, under the paper's reward whatever the task's is
+
+    def __str__(self) -> str:
+        low, high = self.success_interval
+        text = f"{self.agents} agent{'s' * (self.agents > 1)}: delivered {self.success:.1%} of {self.episodes:,} layouts"
+        text += f" (95% interval {low:.1%} to {high:.1%})"
+        return text if self.steps is None else f"{text}, in {self.steps:.0f} steps, with energy {self.energy:.0f}"
+
+
+def evaluate(task: Task, policy: Policy, episodes: int, seed: int = 0, device: str = "cpu", compile: bool = True) -> Evaluation:
+    played = play_many(task, policy, episodes, seed, device, compile)
+    delivered = int(played.delivered.sum())
+    weights = torch.tensor([getattr(Reward(), term) for term in REWARD_TERMS])
+    return Evaluation(
+        agents=task.agents.count,
+        episodes=episodes,
+        seed=seed,
+        success=delivered / episodes,
+        success_interval=wilson_interval(delivered, episodes),
+        steps=played.steps[played.delivered].mean().item() if delivered else None,
+        energy=played.energy[played.delivered].mean().item() if delivered else None,
+        paper_return=(played.reward_sums @ weights).mean().item(),
+    )
+
+
+def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
+    """95%. Unlike the normal approximation, it stays honest near 0 and 1."""
+    z = NormalDist().inv_cdf(0.975)
+    centre = (successes + z**2 / 2) / (trials + z**2)
+    half = z * math.sqrt(successes * (trials - successes) / trials + z**2 / 4) / (trials + z**2)
+    return max(0.0, centre - half), min(1.0, centre + half)

@@ -1,0 +1,56 @@
+"""A run's curves: TensorBoard events, and the same numbers as CSV."""
+
+import csv
+import io
+import textwrap
+from pathlib import Path
+
+from torch.utils.tensorboard import SummaryWriter
+
+from envsim.files import write_atomically
+
+Row = dict[str, float]
+STEP = "frames"  # team frames so far: the x axis of every curve
+
+
+class Curves:
+    """Starts from the rows that a checkpoint vouches for, so a resumed run shows no point twice and none too few."""
+
+    def __init__(self, folder: Path, config_text: str, rows: list[Row]) -> None:
+        stale = list(folder.glob("events.out.tfevents.*"))
+        self.rows: list[Row] = []
+        self._writer = SummaryWriter(str(folder), flush_secs=5)
+        self._writer.add_text("config", textwrap.indent(config_text, "    "))  # indented, Markdown shows it as it is
+        for row in rows:
+            self.add(row)
+        self._writer.flush()
+        for path in stale:
+            path.unlink()
+
+    def add(self, row: Row) -> None:
+        self.rows.append(row)
+        for name, value in row.items():
+            if "/" in name:
+                self._writer.add_scalar(name, value, int(row[STEP]), walltime=row["unix_time"])
+
+    def recent(self, name: str, episodes: int = 200) -> float | None:
+        """The mean of an episode figure over at least the last `episodes` episodes."""
+        total = count = 0.0
+        for row in reversed(self.rows):
+            total, count = total + row.get(name, 0) * row["episode/count"], count + row["episode/count"]
+            if count >= episodes:
+                break
+        return total / count if count else None
+
+    def close(self, csv_path: Path) -> None:
+        self._writer.close()
+        text = io.StringIO()
+        table = csv.DictWriter(text, list(dict.fromkeys(name for row in self.rows for name in row)))
+        table.writeheader()
+        table.writerows(self.rows)
+        write_atomically(csv_path, text.getvalue())
+
+
+def read_rows(csv_path: Path) -> list[Row]:
+    with csv_path.open(newline="") as file:
+        return [{name: float(value) for name, value in row.items() if value} for row in csv.DictReader(file)]

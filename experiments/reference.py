@@ -1,0 +1,39 @@
+"""Lists the settings, from their one definition, for `--help` and for docs/settings.md."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import pydantic
+
+from envsim.settings import to_plain
+
+
+class Setting(NamedTuple):
+    path: str
+    default: str
+    help: str
+
+
+def settings_of(cls: Any, prefix: str = "") -> Iterator[Setting]:
+    defaults = to_plain(cls())
+    for name, field in cls.__pydantic_fields__.items():
+        if pydantic.dataclasses.is_pydantic_dataclass(field.annotation):
+            yield from settings_of(field.annotation, f"{prefix}{name}.")
+        else:
+            choices = getattr(field.annotation, "__args__", ())
+            one_of = f" One of: {', '.join(choices)}." if choices and all(isinstance(c, str) for c in choices) else ""
+            yield Setting(prefix + name, _as_typed(defaults[name]), f"{field.description}{one_of}")
+
+
+def _as_typed(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_as_typed(item)}" for key, item in value.items() if item is not None) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_as_typed, value))}]"
+    return f"{value:g}" if isinstance(value, float) else json.dumps(value).strip('"')
+
+
+def markdown_table(cls: Any) -> str:
+    rows = [f"| `{setting.path}` | `{setting.default}` | {setting.help} |" for setting in settings_of(cls)]
+    return "\n".join(["| Setting | Default | Meaning |", "|---|---|---|", *rows])

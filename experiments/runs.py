@@ -1,0 +1,112 @@
+"""Run folders: making one, finding one again, and what lies in it."""
+
+import contextlib
+import importlib.metadata
+import itertools
+import json
+import platform
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+from filelock import FileLock, Timeout
+
+from envsim.errors import InputError
+from envsim.files import write_atomically
+from envsim.settings import flatten, to_plain
+from experiments.config import Config, load_config
+
+RUNS = Path("runs")
+CONFIG_FILE, LOCK_FILE = "config.yaml", ".lock"
+MOVABLE = ("device", "compile")  # settings that a resumed run may change
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+
+    @property
+    def evaluation(self) -> Path:
+        return self.folder / "evaluation.json"
+
+    @property
+    def gif(self) -> Path:
+        return self.folder / "rollout.gif"
+
+    @property
+    def metrics(self) -> Path:
+        return self.folder / "metrics.csv"
+
+    @property
+    def exists(self) -> bool:
+        return (self.folder / CONFIG_FILE).is_file()
+
+    def config(self) -> Config:
+        if not self.exists:
+            raise InputError(f"{self.folder} is not a run folder: it has no {CONFIG_FILE}")
+        return load_config(self.folder / CONFIG_FILE)
+
+    def begin(self, config: Config) -> None:
+        """Records what is about to run. Refuses a folder that holds anything."""
+        self.check_unused()
+        write_atomically(self.folder / CONFIG_FILE, config_text(config))
+        versions = {name: importlib.metadata.version(name) for name in ("popt", "torch", "numpy")}
+        versions |= {"python": platform.python_version(), "platform": platform.platform()}
+        write_json(self.folder / "versions.json", versions)
+
+    def check_unused(self) -> None:
+        if self.folder.exists() and not self.folder.is_dir():
+            raise InputError(f"{self.folder} is a file; give --out a folder")
+        ours = {LOCK_FILE, f".{CONFIG_FILE}.partial"}
+        if self.folder.exists() and any(entry.name not in ours for entry in self.folder.iterdir()):
+            advice = "Add --resume to carry on with it, or choose" if self.exists else "Choose"
+            raise InputError(f"{self.folder} is not empty, and a new run never overwrites. {advice} another --out.")
+
+
+@contextlib.contextmanager
+def exclusively(folder: Path) -> Iterator[None]:
+    """Holds a folder against other processes. The system frees it however this one ends."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / LOCK_FILE).acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"another process is writing to {folder}") from None
+    with lock:
+        yield
+
+
+def new_run(name: str) -> Run:
+    """A folder under runs/ that nobody else has."""
+    RUNS.mkdir(exist_ok=True)
+    stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
+    folder, repeats = RUNS / stem, itertools.count(2)
+    while True:
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir()
+            return Run(folder)
+        folder = RUNS / f"{stem}-{next(repeats)}"
+
+
+def latest_run() -> Run:
+    configs = list(RUNS.glob(f"*/{CONFIG_FILE}"))
+    if not configs:
+        raise InputError(f"there is no run under {RUNS}/ yet. Train one first, or name a folder.")
+    return Run(max(configs, key=lambda path: path.stat().st_mtime).parent)
+
+
+def config_text(config: Config) -> str:
+    return yaml.safe_dump(to_plain(config), sort_keys=False, default_flow_style=None, allow_unicode=True)
+
+
+def check_same(started: Config, asked: Config) -> None:
+    """Refuses to resume with other settings. Where and how it computes may change."""
+    old, new = flatten(to_plain(started)), flatten(to_plain(asked))
+    changes = [f"{key} was {old[key]}, not {new[key]}" for key in old if old[key] != new[key] and key not in MOVABLE]
+    if changes:
+        raise InputError(f"cannot resume with changed settings: {'; '.join(changes)}")
+
+
+def write_json(path: Path, content: object) -> None:
+    write_atomically(path, json.dumps(content, indent=2) + "\n")

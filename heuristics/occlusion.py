@@ -1,0 +1,2 @@
+from envsim.policy import Policy
+class OcclusionPusher(Policy): pass
