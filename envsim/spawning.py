@@ -30,6 +30,8 @@ class Spawner:
         self._shapes = convex_table(payload.outlines).to(device)
         facts = [(*payload.size_range(o), o.area, o.gyration, o.mean_radius, o.reach) for o in payload.outlines]
         self._shape_facts = torch.tensor(facts, dtype=torch.float32, device=device).T
+        patches = torch.tensor([outline.patches for outline in payload.outlines], dtype=torch.float32, device=device)
+        self._patches = patches.permute(2, 1, 0)[:, : None if payload.turns and payload.friction[1] else 0]
         self._capacities = torch.tensor(task.agents.capacities, dtype=torch.float32, device=device)
         self._stock: list[State] = []
         self._stock_drawn_from = self._draw_states()
@@ -64,7 +66,7 @@ class Spawner:
         start, goal, obstacle_shapes, obstacle_paths = self._scenery.draw(draws, envs)
         angle = draws.uniform(*map(math.radians, task.payload.angle), envs)
         heading = draws.uniform(*map(math.radians, task.goal.heading or (0, 0)), envs)
-        load, shape = self._draw_payload(envs)
+        load, shape, footprint = self._draw_payload(envs)
         agents, still = self._draw_positions(envs), torch.zeros_like(angle)
         return State(
             agents=torch.cat([agents, torch.zeros_like(agents)]),
@@ -76,24 +78,22 @@ class Spawner:
             goal=torch.stack([goal.x, goal.y, heading]),
             load=torch.stack(load),
             payload_shape=shape,
+            footprint=footprint,
             obstacle_shapes=obstacle_shapes,
             obstacle_paths=obstacle_paths,
             phantoms=self._draw_phantoms(load.reach),
         )
 
-    def _draw_payload(self, envs: int) -> tuple[Load, Tensor]:
+    def _draw_payload(self, envs: int) -> tuple[Load, Tensor, Tensor]:
         payload, draws = self._task.payload, self._scenes
-        if len(payload.shape) > 1:
-            which = draws.index(len(payload.shape), envs)
-            table, facts = self._shapes[..., which], self._shape_facts[:, which]
-        else:
-            table, facts = self._shapes, self._shape_facts
+        which = draws.index(len(payload.shape), envs) if len(payload.shape) > 1 else slice(None)
+        table, facts, (x, y, share, blur) = self._shapes[..., which], self._shape_facts[:, which], self._patches[..., which]
         smallest, largest, area, gyration, mean_radius, reach = facts
         size = draws.uniform(smallest, largest, envs)
         mass = draws.uniform(*(payload.density or payload.mass), envs) * (area * size**2 if payload.density else 1)
         friction = mass * draws.uniform(*payload.friction, envs)
         load = Load(mass, mass * (gyration * size) ** 2, friction, mean_radius * size, reach * size)
-        return load, Convex.unpack(table).scaled(size).pack()
+        return load, Convex.unpack(table).scaled(size).pack(), torch.stack([x * size, y * size, share.expand(-1, envs), blur * size])
 
     def _draw_positions(self, envs: int) -> Tensor:
         """[2, agents, envs]. Agents stand in columns; within one, no two are within a diameter in y."""
@@ -132,13 +132,20 @@ class Spawner:
         return torch.stack(Robots(battery, torch.ones_like(battery), fails_at, heading))
 
     def _draw_phantoms(self, reach: Tensor) -> Tensor:
-        """Each env gets from none to all of them. The others wait beyond any lidar's range."""
+        """Each env gets from none to all of them; the others wait beyond any lidar's range.
+
+        Some crowd the payload and move with it. Some stay where agents start, or a policy learns to chase crowds.
+        """
+        envs = len(reach)
         if not self._phantoms:  # a lone agent gets one far away, since the lidar needs some disc to look for
-            return reach.new_full((2, int(self._task.agents.count == 1), len(reach)), FAR)
-        draws, shape = self._teams, (self._phantoms, len(reach))
-        present = draws.uniform(0, 1, *shape) < draws.uniform(0, 1, len(reach))
+            return reach.new_full((3, int(self._task.agents.count == 1), envs), FAR)
+        draws, shape = self._teams, (self._phantoms, envs)
+        present = draws.uniform(0, 1, *shape) < draws.uniform(0, 1, envs) ** 1.5
+        follows = draws.uniform(0, 1, *shape) < draws.uniform(0, 1, envs)
         distance = reach + PHANTOM_SPREAD * draws.uniform(0, 1, *shape) ** 2
-        return (Vec.at_angle(draws.uniform(0, 2 * math.pi, *shape)) * torch.where(present, distance, FAR)).stack()
+        around = Vec.at_angle(draws.uniform(0, 2 * math.pi, *shape)) * distance
+        place = Vec.where(follows, around, draws.point(self.regions.agents, *shape))
+        return torch.stack([torch.where(present, place.x, FAR), place.y, follows.float()])
 
 
 def _rank(values: Tensor) -> Tensor:

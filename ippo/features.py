@@ -14,6 +14,7 @@ from ippo.settings import Network
 
 TYPICAL_SPEED = 0.4  # m/s
 NEAR = 0.3  # m: the distance over which closeness falls to 1/e
+FLAT = 2.0  # 1/m: a surface that curves less than this is a face, not a teammate
 
 
 class Features:
@@ -62,22 +63,27 @@ class Features:
         return axis
 
     def _summary(self, ranges: Tensor) -> Tensor:
-        """Each ray's closeness, then where the hits lie: all of them, and those on wide surfaces.
+        """Each ray's closeness, negative unless it hits a flat face; then where three kinds of hit are centred.
 
-        Far away the payload covers one or two rays, which a small network is slow to make sense of. A hit stands
-        for an arc in proportion to its range, so weighted thus, the centre of the hits lies near the widest body.
+        The kinds are all hits, those on anything wider than a ray, and those on flat faces. A far payload covers a ray
+        or two and a near one hides among teammates, and a small network is slow to work either out from the ranges.
         """
-        angles = torch.arange(self._rays, device=ranges.device) * (2 * math.pi / self._rays)
+        ray_angle = 2 * math.pi / self._rays
+        around = stored(torch.cat([ranges[..., -1:], ranges, ranges[..., :1]], -1))
+        before, after = around[..., :-2], around[..., 2:]
+        wide = (before < self._range) & ((ranges - before).abs() < 0.02 + 0.15 * ranges)
+        # Along a straight line, 1 / range is a sinusoid of the angle, for which this difference vanishes.
+        bend = 1 / (before + 1e-6) + 1 / (after + 1e-6) - 2 * math.cos(ray_angle) / (ranges + 1e-6)
+        flat = (bend.abs() < FLAT * ray_angle**2) & (torch.maximum(torch.maximum(before, ranges), after) < self._range)
+
+        angles = torch.arange(self._rays, device=ranges.device) * ray_angle
         rays = Vec(stored(angles.cos()), stored(angles.sin()))
-        arc = torch.where(ranges < self._range, ranges, 0.0)
-        before = torch.cat([ranges[..., -1:], ranges[..., :-1]], -1)
-        same_surface = (before < self._range) & ((ranges - before).abs() < 0.02 + 0.15 * ranges)
-        columns = []
-        for weight in (arc, arc * same_surface):
+        arc = torch.where(ranges < self._range, ranges, 0.0)  # a hit stands for a length of outline in this proportion
+        centres = []
+        for weight in (arc, arc * wide, (arc + 0.2) * flat):
             total = weight.sum(-1)
             centre = (rays * (weight * ranges)).sum(-1) * (1 / (total + 1e-6))
             bearing, place = centre * (1 / (centre.length() + 0.1)), centre * (2 / (centre.length() + 0.5))
-            columns += [bearing.x, bearing.y, place.x, place.y, (0.3 * total).tanh()]
-        import os
-        extra = [(1-ranges/2).unflatten(-1,(-1,3)).amax(-1)] if "b" in os.environ.get("F","") else []
-        return torch.cat([(ranges / -NEAR).exp(), *extra, torch.stack(columns, -1)], -1)
+            centres += [bearing.x, bearing.y, place.x, place.y, (0.3 * total).tanh()]
+        closeness = (ranges / -NEAR).exp() * torch.where(flat, 1.0, -0.3)
+        return torch.cat([closeness, torch.stack(centres, -1)], -1)

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from envsim.settings import Count, NonNegative, Number, Positive, Section, Share, Whole, one_or_many, section
+from envsim.settings import Count, NonNegative, Number, Positive, Range, Section, Share, Whole, one_or_many, section
 
 Width = Annotated[Count, Field(le=4096)]
 
@@ -27,7 +27,7 @@ class Network(Section):
 
 @section
 class PPO(Section):
-    iterations: Annotated[Count, Field(le=10_000_000)] = 200
+    iterations: Annotated[Count, Field(le=10_000_000)] = 150
     """Rounds of collecting and updating."""
     num_envs: Count = 512
     """Envs that step together."""
@@ -72,7 +72,7 @@ class PPO(Section):
 class Aids(Section):
     """Changes to the task that hold in training only."""
 
-    phantoms: Annotated[Whole, Field(ge=0, le=256)] = 12
-    """Up to this many discs around the payload stop rays but touch nothing, so that the policy learns about crowds."""
-    friction_ramp: Share = 0.3
-    """Share of the run over which floor friction rises from zero, so that a lone push earns something at first."""
+    phantoms: Annotated[Whole, Field(ge=0, le=256)] = 32
+    """Up to this many discs stop rays but touch nothing, so that the policy learns about crowds."""
+    friction_ramp: Range[Share] = (0.2, 0.6)
+    """Shares of the run between which floor friction rises from zero, so that a lone push earns something at first."""

@@ -56,8 +56,8 @@ class Trainer:
 
     def iterate(self) -> dict[str, float]:
         """Collects one rollout and learns from it. Returns what to log; episode figures only if some ended."""
-        progress, ramp = self.iteration / self._ppo.iterations, self._aids.friction_ramp
-        self.env.set_friction_scale(min(1.0, progress / ramp) if ramp else 1.0)
+        progress, (start, end) = self.iteration / self._ppo.iterations, self._aids.friction_ramp
+        self.env.set_friction_scale(1.0 if progress >= end else 0.0 if progress <= start else (progress - start) / (end - start))
         obs = self.env.reset() if self._obs is None else self._obs
         rollout, self._obs = self._collector.collect(obs)
         learning = {f"learning/{name}": value for name, value in self._learner.update(rollout, progress).items()}

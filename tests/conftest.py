@@ -1,0 +1,13 @@
+import hypothesis
+import pytest
+import torch
+
+hypothesis.settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    """Commands write relative to the working directory."""
+    monkeypatch.chdir(tmp_path)
+    torch.manual_seed(0)
