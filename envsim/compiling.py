@@ -189,7 +189,9 @@ class _Traceable(torch.nn.Module):
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("POPT_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "popt")
+    return Path(
+        os.environ.get("POPT_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "popt"
+    )
 
 
 @functools.cache

@@ -83,7 +83,10 @@ class Painter:
         return picture
 
     def _extend_trails(self, index: int) -> None:
-        draw, states = ImageDraw.Draw(self._backdrop), [frame.state for frame in self._frames[self._trailed : index + 1]]
+        draw, states = (
+            ImageDraw.Draw(self._backdrop),
+            [frame.state for frame in self._frames[self._trailed : index + 1]],
+        )
         for path in torch.stack([state.agent_pos[0] for state in states], 1).tolist():
             draw.line([self._pixel(point) for point in path], AGENT_TRAIL, self._line, "curve")
         draw.line([self._pixel(state.payload_pos[0].tolist()) for state in states], PAYLOAD, 2 * self._line, "curve")
@@ -92,7 +95,9 @@ class Painter:
     def _body(self, draw: ImageDraw.ImageDraw, shape: Convex, fill: str, edge: str) -> None:
         """Edges first and fills over them, so that the parts of a union show one outline."""
         polygons = shape.corner.stack(-1)[:, :, 0].transpose(0, 1).tolist()
-        parts = [([self._pixel(p) for p in part], r) for part, r in zip(polygons, shape.radius[:, 0].tolist(), strict=True)]
+        parts = [
+            ([self._pixel(p) for p in part], r) for part, r in zip(polygons, shape.radius[:, 0].tolist(), strict=True)
+        ]
         for colour, grown in ((edge, self._line), (fill, 0)):
             for corners, radius in parts:
                 if radius:
@@ -109,7 +114,9 @@ class Painter:
         rays = np.stack([np.cos(angles), np.sin(angles)], 1)
         to_walls = ((self._wall - origin * np.sign(rays)) / np.maximum(np.abs(rays), 1e-9)).min(1)
         ends = origin + rays * np.minimum(ranges, to_walls)[:, None]
-        for end, hit in sorted(zip(ends.tolist(), ranges < self._task.lidar.range, strict=True), key=lambda ray: ray[1]):
+        for end, hit in sorted(
+            zip(ends.tolist(), ranges < self._task.lidar.range, strict=True), key=lambda ray: ray[1]
+        ):
             draw.line([self._pixel(origin.tolist()), self._pixel(end)], HIT if hit else RAY, self._line // 2)
             if hit:
                 draw.circle(self._pixel(end), 1.5 * self._line, HIT)

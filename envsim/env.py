@@ -79,7 +79,13 @@ class Env:
         step_axes += [_STATE_AXES[name] for name in rules.dealt_fields]
         if task.observation.kind == "full_state":  # its width depends on the team
             step_axes = _for_one_team(step_axes)
-        self._step = Compiled(transition.step, rules, compile, step_axes, "small" if num_envs * self.num_agents**2 < SMALL_BATCH else "large")
+        self._step = Compiled(
+            transition.step,
+            rules,
+            compile,
+            step_axes,
+            "small" if num_envs * self.num_agents**2 < SMALL_BATCH else "large",
+        )
         self._state: State | None = None
 
     @property
@@ -141,7 +147,9 @@ class Env:
         env._state = self.state.select(kept)
         env.num_envs, env._spare_steps_left = env._state.steps.shape[0], 0
         env._no_noise = self._no_noise[:, kept]
-        env._spawner = Spawner(self.task, env.num_envs, self._noise_draws.generator.initial_seed(), self.device, self._phantoms)
+        env._spawner = Spawner(
+            self.task, env.num_envs, self._noise_draws.generator.initial_seed(), self.device, self._phantoms
+        )
         return env
 
     def state_dict(self) -> dict[str, Any]:

@@ -48,7 +48,9 @@ def play(env: Env, policy: Policy) -> Episodes:
     return Episodes(delivered=results[1] > 0, steps=results[0], reward_sums=results[1:].T)
 
 
-def play_many(task: Task, policy: Policy, episodes: int, seed: int, device: str = "cpu", compile: bool = True) -> Episodes:
+def play_many(
+    task: Task, policy: Policy, episodes: int, seed: int, device: str = "cpu", compile: bool = True
+) -> Episodes:
     """Any number of episodes, on layouts from a stream that training does not use."""
     agents = task.agents.count
     worth_compiling = episodes * agents * (agents + 8) * task.lidar.rays > WORTH_COMPILING
@@ -79,10 +81,18 @@ def _steps(env: Env, policy: Policy, obs: Tensor | None = None) -> Iterator[tupl
     memory, ids = policy.start(env), torch.arange(env.num_envs, device=env.device)
     playing = torch.ones_like(ids, dtype=torch.bool)
     for index in range(env.task.max_steps):
-        if index % CHECK_EVERY == 0 and playing.sum() <= 0.75 * env.num_envs:  # a few stragglers should not cost a batch
+        if (
+            index % CHECK_EVERY == 0 and playing.sum() <= 0.75 * env.num_envs
+        ):  # a few stragglers should not cost a batch
             if not playing.any():
                 return
-            env, obs, memory, ids, playing = env.only(playing), obs[playing], memory[playing], ids[playing], playing[playing]
+            env, obs, memory, ids, playing = (
+                env.only(playing),
+                obs[playing],
+                memory[playing],
+                ids[playing],
+                playing[playing],
+            )
         groups = {"sensors": obs, "state": env.state}
         actions, memory = policy.act({name: groups[name] for name in policy.reads}, memory)
         step = env.step(actions)

@@ -10,7 +10,9 @@ from envsim.vec import Vec
 TINY = 1e-20
 
 
-def slowed_by_floor(rules: Rules, dials: Dials, payload: RigidMotion, load: Load, footprint: Tensor | None) -> RigidMotion:
+def slowed_by_floor(
+    rules: Rules, dials: Dials, payload: RigidMotion, load: Load, footprint: Tensor | None
+) -> RigidMotion:
     """After one substep. It never gains energy, and where friction can hold it, it stops dead."""
     braking = load.friction / load.mass * dials.friction_time  # m/s
     estimate = _on_ellipsoid(payload, load, braking)
@@ -29,7 +31,9 @@ def _on_ellipsoid(payload: RigidMotion, load: Load, braking: Tensor) -> RigidMot
     return payload._replace(vel=payload.vel * sliding, spin=payload.spin * spinning)
 
 
-def _on_patches(payload: RigidMotion, estimate: RigidMotion, load: Load, braking: Tensor, footprint: Tensor) -> RigidMotion:
+def _on_patches(
+    payload: RigidMotion, estimate: RigidMotion, load: Load, braking: Tensor, footprint: Tensor
+) -> RigidMotion:
     """The ellipsoid resists turning nearly twice too much while the payload slides, so sum over patches instead.
 
     Each patch acts as the damper that gives its full friction at the estimated speed. That leaves three linear

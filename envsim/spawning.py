@@ -87,13 +87,21 @@ class Spawner:
     def _draw_payload(self, envs: int) -> tuple[Load, Tensor, Tensor]:
         payload, draws = self._task.payload, self._scenes
         which = draws.index(len(payload.shape), envs) if len(payload.shape) > 1 else slice(None)
-        table, facts, (x, y, share, blur) = self._shapes[..., which], self._shape_facts[:, which], self._patches[..., which]
+        table, facts, (x, y, share, blur) = (
+            self._shapes[..., which],
+            self._shape_facts[:, which],
+            self._patches[..., which],
+        )
         smallest, largest, area, gyration, mean_radius, reach = facts
         size = draws.uniform(smallest, largest, envs)
         mass = draws.uniform(*(payload.density or payload.mass), envs) * (area * size**2 if payload.density else 1)
         friction = mass * draws.uniform(*payload.friction, envs)
         load = Load(mass, mass * (gyration * size) ** 2, friction, mean_radius * size, reach * size)
-        return load, Convex.unpack(table).scaled(size).pack(), torch.stack([x * size, y * size, share.expand(-1, envs), blur * size])
+        return (
+            load,
+            Convex.unpack(table).scaled(size).pack(),
+            torch.stack([x * size, y * size, share.expand(-1, envs), blur * size]),
+        )
 
     def _draw_positions(self, envs: int) -> Tensor:
         """[2, agents, envs]. Agents stand in columns; within one, no two are within a diameter in y."""

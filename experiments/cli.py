@@ -9,12 +9,13 @@ from typing import Any, NoReturn
 
 from envsim import documents
 from envsim.errors import InputError
-from envsim.settings import Count, Positive, Seed, Whole, build, canonical, suggest
+from envsim.settings import Count, Positive, Seed, Share, Whole, build, canonical, suggest
 from envsim.task import PRESETS as TASKS
+from experiments.ablation.study import PRESETS as STUDIES
 from experiments.config import PRESETS, Config
 from experiments.reference import settings_of
 
-POLICY_HELP = "a run folder, a checkpoint, or a scripted policy: teacher, occlusion (default: the latest run)"
+POLICY_HELP = "a run folder, a checkpoint, or a scripted policy: teacher, occlusion (default: {})"
 TASK_SETTINGS = "Any setting of the task can follow, as in --task.payload.mass 5; `popt train --help` lists them."
 
 
@@ -40,7 +41,9 @@ class Parser(argparse.ArgumentParser):
         for setting in settings_of(Config):
             if setting.path.startswith(prefix):
                 text = f"{setting.help} [{setting.default}]".replace("%", "%%") if listed else argparse.SUPPRESS
-                group.add_argument(f"--{setting.path}", action=_Change, help=text, metavar="V", default=argparse.SUPPRESS)
+                group.add_argument(
+                    f"--{setting.path}", action=_Change, help=text, metavar="V", default=argparse.SUPPRESS
+                )
 
 
 class _Change(argparse.Action):
@@ -59,10 +62,12 @@ def make_parser() -> tuple[Parser, dict[str, Parser]]:
     def command(name: str, help: str, usage: str | None = None) -> Parser:
         return subparsers.add_parser(name, help=help, description=help, usage=usage, allow_abbrev=False)
 
-    def playing(name: str, help: str, default_task: str = "the policy's own") -> Parser:
+    def playing(
+        name: str, help: str, default_policy: str = "the latest run", default_task: str = "the policy's own"
+    ) -> Parser:
         sub = command(name, help)
         sub.epilog = TASK_SETTINGS
-        sub.add_argument("policy", nargs="?", metavar="POLICY", help=POLICY_HELP)
+        sub.add_argument("policy", nargs="?", metavar="POLICY", help=POLICY_HELP.format(default_policy))
         sub.add_argument("--task", metavar="PRESET|FILE", help=f"{tasks} or a YAML file (default: {default_task})")
         sub.option("--seed", Seed, "picks the layouts (default: 0)", "S", default=0)
         sub.settings("task.", listed=False)
@@ -90,19 +95,36 @@ def make_parser() -> tuple[Parser, dict[str, Parser]]:
     render.add_argument("--out", default="rollout.gif", metavar="FILE", help="(default: rollout.gif)")
     render.add_argument("--lidar", action="store_true", help="show the first agent's rays")
 
-    deploy = playing("deploy", "Pick the team for a payload, run it and draw it: the paper's Algorithm 2.", "floor")
+    deploy = playing(
+        "deploy", "Pick the team for a payload, run it and draw it: the paper's Algorithm 2.", "teacher", "floor"
+    )
     deploy.option("--mass", Positive, "of the payload, in kg (default: the task's)", "KG")
     deploy.option("--size", Positive, "longer side of the payload, in m (default: the task's)", "M")
     deploy.option("--max-agents", Count, "agents at hand (default: 50)", "N", default=50)
     deploy.option("--obstacles", Whole, "random obstacles (default: the task's)", "N")
     deploy.add_argument("--measure", action="store_true", help="find the team by trying sizes, instead of by rule")
-    deploy.option("--rate", Positive, "with --measure: the share to deliver (default: 0.95)", "SHARE", default=0.95)
+    deploy.option("--rate", Share, "with --measure: the share to deliver (default: 0.95)", "SHARE", default=0.95)
     deploy.option("--deadline", Count, "steps that a delivery may take (default: the task's max_steps)", "STEPS")
     deploy.add_argument("--out", default="deploy.gif", metavar="FILE", help="(default: deploy.gif)")
     evaluating(deploy, 200)
 
+    ablate = command("ablate", "Run the paper's studies, or your own, and write a report for each.")
+    studies = ", ".join(documents.preset_names(STUDIES))
+    ablate.add_argument(
+        "--study", action="append", metavar="NAME|FILE", help=f"{studies} or a YAML file (default: all)"
+    )
+    ablate.add_argument("--recipe", metavar="PRESET|FILE", help=f"how to train: {presets} or a YAML file")
+    ablate.add_argument("--task", metavar="PRESET|FILE", help=f"{tasks} or a YAML file, in place of the recipe's task")
+    ablate.option("--seeds", Count, "runs per variant (default: the study's, 3)", "K")
+    ablate.option("--jobs", Count, "runs at a time (default: one per core)", "N")
+    ablate.add_argument("--out", metavar="DIR", help="the same folder carries on (default: runs/ablate)")
+    ablate.epilog = "Any setting of `popt train` can follow, as in --ppo.iterations 50. It changes the recipe."
+    ablate.settings(listed=False)
+
     bench = command("bench", "Time the simulator and training beside VMAS and BenchMARL.")
-    bench.add_argument("--peer-python", metavar="PATH", help="a Python that has benchmarl; without it, training is skipped")
+    bench.add_argument(
+        "--peer-python", metavar="PATH", help="a Python that has benchmarl; without it, training is skipped"
+    )
     bench.add_argument("--out", metavar="FILE", help="also write the figures as JSON")
     return parser, dict(subparsers.choices)
 
@@ -117,7 +139,9 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         if known and name.startswith("--") and name != "--":
             if canonical(name) not in spelling:
                 advice = suggest(name, known)
-                raise InputError(f"unknown option '{name}'. {advice if '?' in advice else f'See `popt {argv[0]} --help`.'}")
+                raise InputError(
+                    f"unknown option '{name}'. {advice if '?' in advice else f'See `popt {argv[0]} --help`.'}"
+                )
             word = spelling[canonical(name)] + equals + value
         words.append(word)
     return parser.parse_args(words)

@@ -41,6 +41,12 @@ def expand_task(document: Document, folder: Path = Path()) -> Document:
     return document
 
 
+def with_task(source: Any, task: str | None) -> Document:
+    """A config's settings, with another task in place of its own if one is named."""
+    values = documents.resolve(source, PRESETS, expand=expand_task)
+    return values | {"task": task} if task else values
+
+
 def load_config(source: Any = "default", *changes: Mapping[str, Any]) -> Config:
     """A preset, a YAML file or a mapping, with each of `changes`, such as {"ppo.epochs": 3}, laid over it in turn."""
     values = documents.resolve(source, PRESETS, expand=expand_task)

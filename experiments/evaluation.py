@@ -1,15 +1,14 @@
 """How well a policy delivers, on layouts that training never draws."""
 
-import math
 from dataclasses import dataclass
-from statistics import NormalDist
 
 import torch
 
 from envsim.episodes import play_many
 from envsim.policy import Policy
-from envsim.task import Reward, Task
 from envsim.state import REWARD_TERMS
+from envsim.task import Reward, Task
+from experiments.statistics import wilson_interval
 
 
 @dataclass(frozen=True)
@@ -25,12 +24,16 @@ class Evaluation:
 
     def __str__(self) -> str:
         low, high = self.success_interval
-        text = f"{self.agents} agent{'s' * (self.agents > 1)}: delivered {self.success:.1%} of {self.episodes:,} layouts"
+        text = (
+            f"{self.agents} agent{'s' * (self.agents > 1)}: delivered {self.success:.1%} of {self.episodes:,} layouts"
+        )
         text += f" (95% interval {low:.1%} to {high:.1%})"
         return text if self.steps is None else f"{text}, in {self.steps:.0f} steps, with energy {self.energy:.0f}"
 
 
-def evaluate(task: Task, policy: Policy, episodes: int, seed: int = 0, device: str = "cpu", compile: bool = True) -> Evaluation:
+def evaluate(
+    task: Task, policy: Policy, episodes: int, seed: int = 0, device: str = "cpu", compile: bool = True
+) -> Evaluation:
     played = play_many(task, policy, episodes, seed, device, compile)
     delivered = int(played.delivered.sum())
     weights = torch.tensor([getattr(Reward(), term) for term in REWARD_TERMS])
@@ -44,11 +47,3 @@ def evaluate(task: Task, policy: Policy, episodes: int, seed: int = 0, device: s
         energy=played.energy[played.delivered].mean().item() if delivered else None,
         paper_return=(played.reward_sums @ weights).mean().item(),
     )
-
-
-def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
-    """95%. Unlike the normal approximation, it stays honest near 0 and 1."""
-    z = NormalDist().inv_cdf(0.975)
-    centre = (successes + z**2 / 2) / (trials + z**2)
-    half = z * math.sqrt(successes * (trials - successes) / trials + z**2 / 4) / (trials + z**2)
-    return max(0.0, centre - half), min(1.0, centre + half)

@@ -3,7 +3,9 @@
 import csv
 import io
 import textwrap
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from torch.utils.tensorboard import SummaryWriter
 
@@ -44,11 +46,20 @@ class Curves:
 
     def close(self, csv_path: Path) -> None:
         self._writer.close()
-        text = io.StringIO()
-        table = csv.DictWriter(text, list(dict.fromkeys(name for row in self.rows for name in row)))
-        table.writeheader()
-        table.writerows(self.rows)
-        write_atomically(csv_path, text.getvalue())
+        write_csv(csv_path, self.rows)
+
+
+def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    text = io.StringIO()
+    table = csv.DictWriter(text, list(dict.fromkeys(name for row in rows for name in row)))
+    table.writeheader()
+    table.writerows({name: _inert(value) for name, value in row.items()} for row in rows)
+    write_atomically(path, text.getvalue())
+
+
+def _inert(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula."""
+    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
 
 
 def read_rows(csv_path: Path) -> list[Row]:

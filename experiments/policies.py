@@ -7,7 +7,7 @@ from typing import Any
 
 from envsim.errors import InputError
 from envsim.policy import Policy
-from envsim.settings import canonical, to_plain
+from envsim.settings import canonical, suggest, to_plain
 from envsim.task import Task, load_task
 from experiments import runs
 from heuristics.occlusion import OcclusionPusher
@@ -18,12 +18,18 @@ from ippo.policy import NetworkPolicy
 SCRIPTED: dict[str, Callable[[], Policy]] = {"teacher": Teacher, "occlusion": OcclusionPusher}
 
 
+def scripted_policy(name: str) -> Policy:
+    if canonical(name) not in SCRIPTED:
+        raise InputError(f"unknown scripted policy '{name}'. {suggest(name, SCRIPTED)}")
+    return SCRIPTED[canonical(name)]()
+
+
 def policy_and_task(
     source: str | None, task: Any = None, changes: dict[str, Any] | None = None, sample_seed: int | None = None
 ) -> tuple[Policy, Task]:
     """A trained policy brings its own task, and takes its kind of observation along to any other."""
     if source is not None and canonical(source) in SCRIPTED and not Path(source).exists():
-        policy = SCRIPTED[canonical(source)]()
+        policy = scripted_policy(source)
         return policy, load_task(load_task(task or "paper", policy.needs), changes)
     if source is not None and not Path(source).expanduser().exists():
         raise InputError(f"'{source}' is not a run folder, a checkpoint or a scripted policy ({', '.join(SCRIPTED)})")

@@ -1,22 +1,29 @@
-"""One evaluation episode as a GIF."""
+"""Episodes on unseen layouts, as GIFs and pictures."""
 
+import math
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from envsim.draws import derive_seed
+from PIL import Image
+
 from envsim.drawing import Painter, shown_steps, write_gif
+from envsim.draws import derive_seed
 from envsim.env import Env
 from envsim.episodes import Frame, record
 from envsim.errors import InputError
 from envsim.policy import Policy
 from envsim.task import Task
 
-WIDTH = 560  # pixels
+WIDTH, PANEL_WIDTH = 560, 360  # pixels
+PANELS_PER_ROW = 4
+GHOSTS = 5  # earlier poses of the payload in a still picture
 
 
-def record_episode(task: Task, policy: Policy, seed: int) -> tuple[float, list[Frame]]:
-    """The arena's size and the frames. One env is never worth a wait for the compiler."""
-    env = Env(task, 1, derive_seed(seed, "pictures"), compile="cached")
-    return env.arena, record(env, policy)
+class Panel(NamedTuple):
+    title: str
+    task: Task
+    policy: Policy
 
 
 def gif_path(typed: str) -> Path:
@@ -28,8 +35,38 @@ def gif_path(typed: str) -> Path:
 
 
 def render(task: Task, policy: Policy, path: Path, seed: int = 0, lidar: bool = False) -> None:
-    arena, frames = record_episode(task, policy, seed)
+    arena, frames = _record(task, policy, seed)
     title = f"{task.agents.count} agent{'s' * (task.agents.count > 1)}"
     painter = Painter(task, arena, frames, title, lidar, WIDTH)
     path.parent.mkdir(parents=True, exist_ok=True)
     write_gif(path, [painter.paint(step) for step in shown_steps(len(frames))])
+
+
+def render_side_by_side(panels: Sequence[Panel], still: Path, moving: Path, seed: int = 0) -> None:
+    """The panels on the same layout and the same clock: as a picture of their whole paths, and as a GIF."""
+    episodes = [_record(panel.task, panel.policy, seed) for panel in panels]
+    steps, ends, films = shown_steps(max(len(frames) for _, frames in episodes)), [], []
+    for panel, (arena, frames) in zip(panels, episodes, strict=True):
+        last = len(frames) - 1
+        painter, sketcher = (Painter(panel.task, arena, frames, panel.title, False, PANEL_WIDTH) for _ in range(2))
+        painted = {step: painter.paint(step) for step in sorted({min(step, last) for step in steps})}
+        films.append([painted[min(step, last)] for step in steps])
+        for ghost in range(GHOSTS):
+            sketcher.ghost(ghost * last // GHOSTS)
+        ends.append(sketcher.paint(last))
+    _tiled(ends).save(still)
+    write_gif(moving, [_tiled(pictures) for pictures in zip(*films, strict=True)])
+
+
+def _record(task: Task, policy: Policy, seed: int) -> tuple[float, list[Frame]]:
+    """The arena's size and the frames. One env is never worth a wait for the compiler."""
+    env = Env(task, 1, derive_seed(seed, "pictures"), compile="cached")
+    return env.arena, record(env, policy)
+
+
+def _tiled(pictures: Sequence[Image.Image]) -> Image.Image:
+    (width, height), columns = pictures[0].size, min(len(pictures), PANELS_PER_ROW)
+    sheet = Image.new("RGB", (columns * width, math.ceil(len(pictures) / columns) * height), "white")
+    for index, picture in enumerate(pictures):
+        sheet.paste(picture, (index % columns * width, index // columns * height))
+    return sheet

@@ -23,7 +23,9 @@ def make_trainer(config: Config) -> Trainer:
     return Trainer(config.task, config.network, config.ppo, config.aids, config.seed, config.device, config.compile)
 
 
-def train(config: Config, run: Run, resume: bool = False, show_progress: bool = True, trainer: Trainer | None = None) -> Evaluation:
+def train(
+    config: Config, run: Run, resume: bool = False, show_progress: bool = True, trainer: Trainer | None = None
+) -> Evaluation:
     """Trains into `run`, or carries on there, and evaluates the result."""
     trainer = trainer or make_trainer(config)
     with runs.exclusively(run.folder):
@@ -60,7 +62,9 @@ def _learn(trainer: Trainer, config: Config, run: Run, curves: Curves, show_prog
     iterations, frames = config.ppo.iterations, config.ppo.frames
     trainer.warm_up()  # so that the bar's estimate, and the throughput, leave out any compiling
     layout = "{percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left{postfix}"
-    with tqdm(total=iterations, initial=trainer.iteration, bar_format=layout, disable=not show_progress, mininterval=1) as bar:
+    with tqdm(
+        total=iterations, initial=trainer.iteration, bar_format=layout, disable=not show_progress, mininterval=1
+    ) as bar:
         saved_at = time.monotonic()
         while trainer.iteration < iterations:
             began = time.monotonic()

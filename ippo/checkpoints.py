@@ -47,7 +47,9 @@ def read(path: Path) -> dict[str, Any]:
                 raise InputError("it is damaged: a checksum does not match")
         content = torch.load(path, map_location="cpu", weights_only=True)
         if content["format_version"] != FORMAT_VERSION:
-            raise InputError(f"it has format {content['format_version']}, and this PoPT reads {FORMAT_VERSION}; upgrade")
+            raise InputError(
+                f"it has format {content['format_version']}, and this PoPT reads {FORMAT_VERSION}; upgrade"
+            )
     return content
 
 

@@ -35,7 +35,9 @@ class Features:
             axis = self._face_goal(fields)
         fields["velocity"] = fields["velocity"] / TYPICAL_SPEED
         if "ranges" in fields:
-            fields["ranges"] = self._summary(fields["ranges"]) if self._summarises_scan else self._range - fields["ranges"]
+            fields["ranges"] = (
+                self._summary(fields["ranges"]) if self._summarises_scan else self._range - fields["ranges"]
+            )
         if "ray_classes" in fields:
             fields["ray_classes"] = (fields["ray_classes"] == HIT_CLASSES.index("payload")).float()
         return torch.cat(list(fields.values()), -1), axis

@@ -53,7 +53,9 @@ class Actor(nn.Module):
         """Raw observations [..., features] to actions [..., 2] in [-1, 1]: the mean, unless given standard noise."""
         obs = torch.as_tensor(obs, dtype=torch.float32, device=self.log_std.device)
         if obs.shape[-1:] != (self.observation_size,):
-            raise InputError(f"this policy reads {self.observation_size} numbers per agent, not shape {list(obs.shape)}")
+            raise InputError(
+                f"this policy reads {self.observation_size} numbers per agent, not shape {list(obs.shape)}"
+            )
         inputs, axis = self.features(obs)
         action = self.mean(inputs)
         return self.in_world(action if noise is None else action + self.log_std.exp() * noise, axis)

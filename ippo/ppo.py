@@ -33,7 +33,9 @@ def gradient(objective: Objective, weights: Tensor, rows: Tensor, *batch: Tensor
     with torch.enable_grad():
         named = {name: part.detach().requires_grad_() for name, part in _split(weights, objective.model).items()}
         outputs = torch.func.functional_call(objective.model, named, (minibatch.inputs,))
-        loss, diagnostics = ppo_loss(minibatch, *outputs, objective.clip, objective.value_weight, objective.entropy_weight)
+        loss, diagnostics = ppo_loss(
+            minibatch, *outputs, objective.clip, objective.value_weight, objective.entropy_weight
+        )
         slope = torch.cat([part.flatten() for part in torch.autograd.grad(loss, list(named.values()))])
     return slope * (objective.max_grad_norm / (slope.norm() + 1e-6)).clamp(max=1), torch.stack(diagnostics).detach()
 
@@ -100,7 +102,9 @@ class PPOLearner:
     def _descend(self, slope: Tensor, rate: float) -> None:
         # The functional form, because the Adam class imports the whole compiler, which takes over a second.
         state = [self._weights], [slope], [self._moments[0]], [self._moments[1]], [], [self._updates]
-        adam(*state, fused=True, amsgrad=False, beta1=0.9, beta2=0.999, lr=rate, weight_decay=0, eps=1e-6, maximize=False)
+        adam(
+            *state, fused=True, amsgrad=False, beta1=0.9, beta2=0.999, lr=rate, weight_decay=0, eps=1e-6, maximize=False
+        )
 
     def state_dict(self) -> dict[str, Any]:
         return {"model": self._model.state_dict(), "moments": self._moments, "updates": self._updates}

@@ -63,7 +63,9 @@ class Collector:
             played.append((action, step.reward, step.terminated, step.truncated, step.final_state.episode))
 
         inputs[-1], *timeout_inputs = (self.explore(last, noise[0], *weights)[0] for last in (obs, *timeout_obs))
-        actions, rewards, terminated, truncated, episodes = (torch.stack(column) for column in zip(*played, strict=True))
+        actions, rewards, terminated, truncated, episodes = (
+            torch.stack(column) for column in zip(*played, strict=True)
+        )
         log_probs = log_prob(noise, torch.zeros_like(log_std), log_std)
         endings = terminated, truncated, torch.stack(timeout_inputs), window
         return Rollout(inputs, actions, log_probs, rewards, *endings, episodes), obs

@@ -49,7 +49,7 @@ class PPO(Section):
     """How far the probability ratio may move from 1."""
     value_coefficient: NonNegative = 0.5
     """Weight of the critic's squared error."""
-    entropy_coefficient: Number = 1e-4
+    entropy_coefficient: Number = 0.01
     """Weight of the entropy bonus."""
     max_grad_norm: Positive = 1.0
     """The gradient of actor and critic together is clipped to this length."""

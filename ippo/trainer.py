@@ -12,7 +12,7 @@ from envsim.env import Env
 from envsim.errors import InputError
 from envsim.limits import MAX_BATCH_BYTES
 from envsim.state import REWARD_TERMS
-from envsim.task import Task
+from envsim.task import Reward, Task
 from ippo.networks import ActorCritic
 from ippo.ppo import PPOLearner
 from ippo.rollout import Collector, Rollout
@@ -25,17 +25,26 @@ class DivergedError(RuntimeError):
 
 class Trainer:
     def __init__(
-        self, task: Task, network: Network, ppo: PPO, aids: Aids, seed: int = 0, device: str = "cpu", compile: Mode = True
+        self,
+        task: Task,
+        network: Network,
+        ppo: PPO,
+        aids: Aids,
+        seed: int = 0,
+        device: str = "cpu",
+        compile: Mode = True,
     ) -> None:
         self._ppo, self._aids, self.iteration = ppo, aids, 0
         self.env = Env(task, ppo.num_envs, derive_seed(seed, "training"), device, compile, aids.phantoms)
         if 4 * ppo.frames * task.agents.count * self.env.observation_size > MAX_BATCH_BYTES:
-            raise InputError(f"a rollout would need over {MAX_BATCH_BYTES >> 30} GiB; lower ppo.rollout_steps or num_envs")
+            raise InputError(
+                f"a rollout would need over {MAX_BATCH_BYTES >> 30} GiB; lower ppo.rollout_steps or num_envs"
+            )
         self.model = ActorCritic(task, network, Draws(seed, "weights").generator).to(self.env.device)
         self._draws = Draws(seed, "learning", self.env.device)
-        self._learner = PPOLearner(self.model, ppo, self._draws, compile)
+        self.learner = PPOLearner(self.model, ppo, self._draws, compile)
         self._dtype = matmul_dtype(ppo.precision, self.env.device)
-        self._collector = Collector(self.env, self.model.actor, ppo.rollout_steps, self._draws, self._dtype, compile)
+        self.collector = Collector(self.env, self.model.actor, ppo.rollout_steps, self._draws, self._dtype, compile)
         self._obs: Tensor | None = None
 
     def warm_up(self) -> None:
@@ -51,16 +60,18 @@ class Trainer:
         return any(function.needs_compiling(*arguments) for function, arguments in self._network_functions())
 
     def _network_functions(self) -> list[tuple[Compiled, tuple[Tensor, ...]]]:
-        exploring = self._collector.explore, self._collector.example_arguments()
-        return [(self._learner.gradient, self._learner.example_arguments(self._dtype)), exploring]
+        exploring = self.collector.explore, self.collector.example_arguments()
+        return [(self.learner.gradient, self.learner.example_arguments(self._dtype)), exploring]
 
     def iterate(self) -> dict[str, float]:
         """Collects one rollout and learns from it. Returns what to log; episode figures only if some ended."""
         progress, (start, end) = self.iteration / self._ppo.iterations, self._aids.friction_ramp
-        self.env.set_friction_scale(1.0 if progress >= end else 0.0 if progress <= start else (progress - start) / (end - start))
+        self.env.set_friction_scale(
+            1.0 if progress >= end else 0.0 if progress <= start else (progress - start) / (end - start)
+        )
         obs = self.env.reset() if self._obs is None else self._obs
-        rollout, self._obs = self._collector.collect(obs)
-        learning = {f"learning/{name}": value for name, value in self._learner.update(rollout, progress).items()}
+        rollout, self._obs = self.collector.collect(obs)
+        learning = {f"learning/{name}": value for name, value in self.learner.update(rollout, progress).items()}
         scalars = learning | self._episode_means(rollout)
         metrics = dict(zip(scalars, torch.stack(list(scalars.values())).tolist(), strict=True))  # the one host sync
         if not all(math.isfinite(metrics[name]) for name in learning):
@@ -72,27 +83,32 @@ class Trainer:
         ended = rollout.terminated | rollout.truncated
         steps, *sums = (rollout.episodes * ended[:, None]).sum((0, 2)) / ended.sum()
         weights = self.env.task.reward
-        terms = {f"reward/{name}": getattr(weights, name) * total for name, total in zip(REWARD_TERMS, sums, strict=True)}
+        terms = {
+            f"reward/{name}": getattr(weights, name) * total for name, total in zip(REWARD_TERMS, sums, strict=True)
+        }
         return terms | {
             "episode/count": ended.sum().float(),
             "episode/delivery_rate": sums[0],
             "episode/length": steps,
             "episode/energy": -sums[3],
             "episode/return": torch.stack(list(terms.values())).sum(),
+            "episode/paper_return": torch.stack(
+                [getattr(Reward(), n) * s for n, s in zip(REWARD_TERMS, sums, strict=True)]
+            ).sum(),
         }
 
     def state_dict(self) -> dict[str, Any]:
         """All that a run needs to go on exactly as if it had not stopped."""
         return {
             "iteration": self.iteration,
-            "learner": self._learner.state_dict(),
+            "learner": self.learner.state_dict(),
             "draws": self._draws.state_dict(),
             "env": self.env.state_dict(),
             "obs": self._obs,
         }
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
-        self._learner.load_state_dict(saved["learner"])
+        self.learner.load_state_dict(saved["learner"])
         self._draws.load_state_dict(saved["draws"])
         self.env.load_state_dict(saved["env"])
         self.iteration, self._obs = saved["iteration"], saved["obs"].to(self.env.device)

@@ -55,7 +55,10 @@ def iteration_seconds(iterations: int, folder: str) -> list[float]:
     VmasClass.get_env_fun = env_factory
     task = VmasTask.TRANSPORT.get_from_yaml()
     task.config["max_steps"] = MAX_STEPS
-    networks = {"model_config": MlpConfig.get_from_yaml(), "critic_model_config": MlpConfig.get_from_yaml()}  # 2 x 256, tanh
+    networks = {
+        "model_config": MlpConfig.get_from_yaml(),
+        "critic_model_config": MlpConfig.get_from_yaml(),
+    }  # 2 x 256, tanh
     stopwatch = Stopwatch()
     Experiment(task=task, algorithm_config=mappo, seed=0, config=config, callbacks=[stopwatch], **networks).run()
     return [end - start for start, end in itertools.pairwise(stopwatch.times)]

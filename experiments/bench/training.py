@@ -38,7 +38,9 @@ def figures(peer_python: str) -> Iterator[Figure]:
         cold, cold_memory = _train(folder, "cold", SEEDS[0])
         warm = [_train(folder, str(seed), seed) for seed in SEEDS]
         for seed, (seconds, _) in zip(SEEDS, warm, strict=True):
-            yield Figure(f"default run, seed {seed}, whole process", seconds, "s", "BenchMARL", peer * table1.ppo.iterations)
+            yield Figure(
+                f"default run, seed {seed}, whole process", seconds, "s", "BenchMARL", peer * table1.ppo.iterations
+            )
             result = json.loads(Run(folder / str(seed)).evaluation.read_text())
             yield Figure(f"  delivered of {result['episodes']:,} unseen layouts", 100 * result["success"], "%")
             share, _ = vmas_peer.deliver(load_policy(folder / str(seed)), VMAS_LAYOUTS)

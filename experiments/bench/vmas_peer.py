@@ -80,7 +80,9 @@ def make(num_envs: int, num_agents: int = 3, seed: int = 0) -> Any:
 
 
 @torch.no_grad()
-def deliver(policy: Callable[[Tensor], Tensor], num_envs: int, num_agents: int = 3, seed: int = 0) -> tuple[float, float]:
+def deliver(
+    policy: Callable[[Tensor], Tensor], num_envs: int, num_agents: int = 3, seed: int = 0
+) -> tuple[float, float]:
     """The share of episodes that are delivered, and their mean length."""
     env = make(num_envs, num_agents, seed)
     obs, done, steps = env.reset(), torch.zeros(num_envs, dtype=torch.bool), torch.zeros(num_envs)

@@ -8,9 +8,8 @@ import time
 from pathlib import Path
 
 from envsim.errors import InputError
-from envsim.settings import to_plain
 from experiments import runs
-from experiments.config import Config, load_config
+from experiments.config import Config, load_config, with_task
 from experiments.runs import Run
 
 
@@ -55,10 +54,8 @@ def _plan(args: argparse.Namespace) -> tuple[Config, Run | None]:
     """The settings, and the folder unless a new one is to be made."""
     target = Run(Path(args.out).expanduser()) if args.out else runs.latest_run() if args.resume else None
     resuming = args.resume and target is not None and target.exists
-    values = to_plain(target.config() if target and resuming and not args.config else load_config(args.config or "default"))
-    if args.task:
-        values["task"] = args.task
-    config = load_config(values, args.changes)
+    source = target.folder / runs.CONFIG_FILE if target and resuming and not args.config else args.config or "default"
+    config = load_config(with_task(source, args.task), args.changes)
     if target and resuming:
         runs.check_same(target.config(), config)
     elif target:

@@ -63,7 +63,9 @@ def test_the_nearest_hit_wins_in_any_order(order):
     assert ranges(scene("paper", [(-1, 0), *[(x, 0) for x in order]]))[0, 0] == pytest.approx(0.18)
 
 
-@pytest.mark.parametrize("agents", [[(0.01, 0.02)], [(-0.075, 0)], [(0.075, 0.075)], [(-1, 0), (-1.01, 0)], [(-1, 0)] * 2])
+@pytest.mark.parametrize(
+    "agents", [[(0.01, 0.02)], [(-0.075, 0)], [(0.075, 0.075)], [(-1, 0), (-1.01, 0)], [(-1, 0)] * 2]
+)
 def test_origins_on_or_inside_a_body_read_zero(agents):
     assert (ranges(scene("paper", agents)) == 0).all()
 
@@ -79,7 +81,9 @@ def test_a_ray_aimed_at_a_corner_does_not_slip_through():
 
 
 def test_the_lidar_can_look_through_teammates():
-    assert ranges(scene("paper", [(-1, 0), (-0.5, 0)], changes={"lidar.sees_agents": False}))[0, 0] == pytest.approx(0.925)
+    assert ranges(scene("paper", [(-1, 0), (-0.5, 0)], changes={"lidar.sees_agents": False}))[0, 0] == pytest.approx(
+        0.925
+    )
 
 
 def test_noise_and_dropout_have_their_set_size():

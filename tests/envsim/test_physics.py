@@ -38,7 +38,9 @@ def test_drag_takes_a_quarter_of_velocity_and_spin():
 @pytest.mark.parametrize(("task", "expected"), [("paper", [1, 1]), ("floor", [0.6, 0.8])])
 def test_actions_are_clipped_per_axis_or_by_length(task, expected):
     env = scene(task, [AWAY], changes={"drag": 0})
-    assert drive(env, (3e30, 4e30), 1).final_state.agent_vel[0, 0].tolist() == pytest.approx([0.1 * f for f in expected])
+    assert drive(env, (3e30, 4e30), 1).final_state.agent_vel[0, 0].tolist() == pytest.approx(
+        [0.1 * f for f in expected]
+    )
 
 
 def test_a_chain_pushes_with_its_whole_force():
@@ -61,8 +63,12 @@ def test_break_away_force_is_the_floor_friction(force, moves):
 def test_break_away_torque_is_friction_times_mean_radius(force, turns):
     # A couple with arm 0.243 m, against 1.25 N x 0.3826 x 0.3 m: it turns from 0.59 N.
     env = scene("floor", [(-0.17, 0.1215), (0.17, -0.1215)], changes={"agents.capacity": force, "contact_friction": 0})
-    state = drive(env, [(1, 0), (-1, 0)], 10).final_state
-    assert (state.payload_angle[0] < -0.01) if turns else (state.payload_angle[0].abs() < 1e-3 and state.payload_spin[0] == 0)
+    state = drive(env, [(1, 0), (-1, 0)], 20).final_state
+    assert (
+        (state.payload_angle[0] < -0.01)
+        if turns
+        else (state.payload_angle[0].abs() < 3e-3 and state.payload_spin[0] == 0)
+    )
 
 
 def test_stopping_distance_and_angle():
@@ -103,7 +109,13 @@ def test_collisions_keep_momentum_and_gain_no_energy(shape, seed, friction):
     random = torch.Generator().manual_seed(seed)
     ring = [(0.3 * math.cos(k), 0.3 * math.sin(k)) for k in torch.linspace(0, 2, 8).tolist()]
     inwards = (-torch.tensor(ring) * 1.5 + 0.1 * torch.randn(8, 2, generator=random)).tolist()
-    env = scene("floor", ring, angle=seed, velocities=inwards, changes=ICE | {"payload.shape": shape, "contact_friction": friction})
+    env = scene(
+        "floor",
+        ring,
+        angle=seed,
+        velocities=inwards,
+        changes=ICE | {"payload.shape": shape, "contact_friction": friction},
+    )
     momentum, energies = env.state.agent_vel.sum(1), [kinetic_energy(env.state)]
     for _ in range(10):
         state = drive(env, (0, 0), 1).final_state

@@ -22,7 +22,9 @@ def pymunk_pose(shape, angle, agents, direction):
     space.damping, space.iterations, space.collision_slop = math.exp(-DRAG_RATE), 30, 1e-4
     ticks = np.arange(-0.3, 0.3, CELL)
     cells = shapely.intersection([shapely.box(x, y, x + CELL, y + CELL) for x in ticks for y in ticks], outline(shape))
-    patches = [(cell.area / outline(shape).area, (cell.centroid.x, cell.centroid.y)) for cell in cells if cell.area > 1e-9]
+    patches = [
+        (cell.area / outline(shape).area, (cell.centroid.x, cell.centroid.y)) for cell in cells if cell.area > 1e-9
+    ]
 
     body = pymunk.Body(MASS, MASS * sum(share * (x * x + y * y + CELL**2 / 6) for share, (x, y) in patches))
     body.angle = angle

@@ -56,7 +56,9 @@ def test_50_agents_jam_the_payload_into_a_corner(task, changes):
     dt=st.sampled_from([0.05, 0.1, 0.2]),
     limit=st.sampled_from(["per_axis", "length"]),
 )
-def test_any_accepted_settings_hold_a_jam(agents, radius, agent_mass, capacity, payload_mass, size, shape, turns, friction, contact_friction, drag, dt, limit):
+def test_any_accepted_settings_hold_a_jam(
+    agents, radius, agent_mass, capacity, payload_mass, size, shape, turns, friction, contact_friction, drag, dt, limit
+):
     changes = {
         "agents": {"radius": radius, "mass": agent_mass, "capacity": capacity, "force_limit": limit},
         "payload": {"mass": payload_mass, "size": size, "shape": shape, "turns": turns, "friction": friction},

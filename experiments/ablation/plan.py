@@ -1,0 +1,100 @@
+"""From studies to the runs and evaluations that they need, each listed once, and to where each is kept."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from envsim.errors import InputError
+from envsim.limits import substeps
+from envsim.regions import plan_regions
+from envsim.settings import canonical, changed, to_plain
+from envsim.task import Task, load_task
+from experiments.ablation.study import Study, Variant
+from experiments.config import Config, load_config
+from experiments.policies import scripted_policy
+from experiments.runs import CONFIG_FILE, Run
+
+Source = Config | str
+"""What makes a policy: a training run, or the name of a scripted one."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One evaluation of one policy: a row of a study's results."""
+
+    variant: str
+    source: Source
+    task: Task
+    episodes: int
+    setting: str | None = None  # of the sweep that it belongs to
+    value: float | None = None
+
+    @property
+    def seed(self) -> int | None:
+        return self.source.seed if isinstance(self.source, Config) else None
+
+
+def plan(study: Study, recipe: Config) -> list[Trial]:
+    """Checks every variant, so that a mistake shows before any training."""
+    trials = []
+    for variant in study.variants:
+        try:
+            trials += _trials_of(variant, study, recipe)
+        except InputError as error:
+            raise InputError(f"variant '{variant.name}': {error}") from None
+    budgets = {t.variant: t.source.ppo.iterations * t.source.ppo.frames for t in trials if isinstance(t.source, Config)}
+    if len(set(budgets.values())) > 1:
+        listed = ", ".join(f"'{name}' {frames:,}" for name, frames in budgets.items())
+        raise InputError(f"variants must get equal budgets of iterations x num_envs x rollout_steps, not {listed}")
+    return trials
+
+
+def _trials_of(variant: Variant, study: Study, recipe: Config) -> list[Trial]:
+    config = load_config(to_plain(recipe), study.train, variant.train)
+    if variant.policy:
+        sources: list[Source] = [canonical(variant.policy)]
+        task = load_task(config.task, scripted_policy(variant.policy).needs)
+    else:
+        sources, task = [changed(config, {"seed": seed}) for seed in study.seed_list], config.task
+    task = load_task(task, variant.test)
+    points: list[tuple[Any, ...]] = [(task, study.episodes)]
+    for sweep in study.sweeps if variant.sweeps else ():
+        for value in sweep.values:
+            points.append((load_task(task, {sweep.setting: value}), study.sweep_episodes, sweep.setting, value))
+    for point in points:
+        substeps(point[0]), plan_regions(point[0])
+    return [Trial(variant.name, source, *point) for source in sources for point in points]
+
+
+class Store:
+    """A folder of runs and results. They are found by their settings, so studies share them and carry on."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        found = (Run(path.parent) for path in sorted(folder.glob(f"training/*/*/{CONFIG_FILE}")))
+        self._runs = {run.config(): run for run in found}
+
+    def run(self, config: Config, variant: str) -> Run:
+        """Named variant/seed, so that TensorBoard's filter picks out a variant and overlays its seeds."""
+        if config not in self._runs:
+            run = Run(self.folder / "training" / slug(variant) / f"seed-{config.seed}")
+            if run in self._runs.values():  # the name has served other settings
+                digest = _digest(to_plain(changed(config, {"seed": 0})))[:6]
+                run = Run(run.folder.parent.with_name(f"{slug(variant)}-{digest}") / run.folder.name)
+            self._runs[config] = run
+        return self._runs[config]
+
+    def result(self, trial: Trial) -> Path:
+        source = trial.source if isinstance(trial.source, str) else to_plain(trial.source)
+        return self.folder / "evaluations" / f"{_digest([source, to_plain(trial.task), trial.episodes])}.json"
+
+
+def slug(name: str) -> str:
+    return "-".join(re.findall(r"\w+", name.casefold()))[:60] or "unnamed"
+
+
+def _digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:20]

@@ -1,0 +1,71 @@
+"""A study's numbers: each seed's, their summary, and the training curves."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from experiments.ablation.plan import Store, Trial
+from experiments.config import Config
+from experiments.logs import STEP, read_rows
+from experiments.statistics import Estimate, across_seeds
+
+# What is compared: its label, and the least and most that it can be.
+FIGURES = {
+    "success": ("delivered share", 0, 1),
+    "steps": ("steps, when delivered", 0, math.inf),
+    "energy": ("energy, when delivered", 0, math.inf),
+    "paper_return": ("return under the full reward", -math.inf, math.inf),
+}
+CURVES = {"episode/delivery_rate": "delivered share", "episode/paper_return": "return under the full reward"}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One variant at one point, over its seeds."""
+
+    variant: str
+    setting: str | None
+    value: float | None
+    by_seed: dict[int | None, dict[str, Any]]
+
+    def estimate(self, figure: str) -> Estimate | None:
+        values = [result[figure] for result in self.by_seed.values() if result[figure] is not None]
+        return across_seeds(values, *FIGURES[figure][1:]) if values else None
+
+
+def cells_of(trials: Sequence[Trial], store: Store) -> list[Cell]:
+    """Leaves out what has failed."""
+    grouped: dict[tuple, dict] = defaultdict(dict)
+    for trial in trials:
+        if store.result(trial).exists():
+            grouped[trial.variant, trial.setting, trial.value][trial.seed] = json.loads(store.result(trial).read_text())
+    return [Cell(variant, setting, value, by_seed) for (variant, setting, value), by_seed in grouped.items()]
+
+
+def curves_of(trials: Sequence[Trial], store: Store) -> dict[str, dict[int, dict[str, np.ndarray]]]:
+    """By variant and seed: STEP and each of CURVES. A run that two variants share counts for the first."""
+    curves: dict[str, dict[int, dict[str, np.ndarray]]] = defaultdict(dict)
+    seen = set()
+    for trial in trials:
+        config = trial.source
+        if isinstance(config, Config) and config not in seen and store.result(trial).exists():
+            seen.add(config)
+            curves[trial.variant][config.seed] = _smoothed(read_rows(store.run(config, trial.variant).metrics), config)
+    return curves
+
+
+def _smoothed(rows: list[dict[str, float]], config: Config) -> dict[str, np.ndarray]:
+    """Means over the episodes that ended in the last max_steps steps. A shorter window would miss the time-outs."""
+    window = np.ones(min(len(rows), math.ceil(config.task.max_steps / config.ppo.rollout_steps)))
+    counts = np.array([row["episode/count"] for row in rows])
+    ended = np.convolve(counts, window, "valid")
+    curves = {STEP: np.array([row[STEP] for row in rows])[len(window) - 1 :]}
+    for name in CURVES:
+        sums = np.convolve(counts * [row.get(name, 0) for row in rows], window, "valid")
+        curves[name] = sums / np.where(ended > 0, ended, np.nan)
+    return curves

@@ -1,0 +1,69 @@
+"""Trains and evaluates whatever the studies still lack, one policy per core."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+from tqdm import tqdm
+
+from envsim.policy import Policy
+from experiments import workers
+from experiments.ablation.plan import Source, Store, Trial
+from experiments.config import Config
+from experiments.evaluation import evaluate
+from experiments.policies import scripted_policy
+from experiments.runs import Run, write_json
+from experiments.training import train
+from ippo import load_policy
+from ippo.policy import NetworkPolicy
+
+
+@dataclass
+class Job:
+    """One policy: its training, if it needs any, and every evaluation of it that is missing."""
+
+    name: str
+    source: Source
+    run: Run | None
+    trials: dict[Path, Trial] = field(default_factory=dict)
+
+
+def pending_jobs(trials: Sequence[Trial], store: Store) -> list[Job]:
+    jobs: dict[Source, Job] = {}
+    for trial in trials:
+        run = store.run(trial.source, trial.variant) if isinstance(trial.source, Config) else None
+        if not store.result(trial).exists() or (run and not run.evaluation.exists()):
+            name = f"{trial.variant}, seed {trial.seed}" if run else trial.variant
+            jobs.setdefault(trial.source, Job(name, trial.source, run)).trials[store.result(trial)] = trial
+    # Seed by seed, so that workers compile different things, and a stopped study has something of every variant.
+    return sorted(jobs.values(), key=lambda job: job.source.seed if isinstance(job.source, Config) else 0)
+
+
+def run_jobs(jobs: Sequence[Job], at_once: int) -> dict[Source, str]:
+    """Returns what failed, and why."""
+    failures = {}
+    with tqdm(total=len(jobs), unit="policy", smoothing=0, disable=not jobs) as bar:
+        for job, failure in workers.run_all(_complete, jobs, at_once):
+            if failure:
+                failures[job.source] = f"{job.name}: {failure}"
+                bar.write(f"Failed: {failures[job.source]}", file=bar.fp)
+            bar.update()
+    return failures
+
+
+def policy_of(source: Source, run: Run | None) -> Policy:
+    return NetworkPolicy(load_policy(run.folder)) if run else scripted_policy(str(source))
+
+
+def _complete(job: Job) -> None:
+    torch.set_num_threads(1)
+    config = job.source if isinstance(job.source, Config) else None
+    if config and job.run and not job.run.evaluation.exists():
+        train(config, job.run, resume=True, show_progress=False)
+    policy = policy_of(job.source, job.run)
+    for path, trial in job.trials.items():
+        options = {"device": config.device, "compile": config.compile} if config else {}
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_json(path, dataclasses.asdict(evaluate(trial.task, policy, trial.episodes, **options)))  # type: ignore[arg-type]

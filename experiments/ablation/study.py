@@ -1,0 +1,80 @@
+"""What a study's YAML file holds."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from envsim import documents
+from envsim.errors import InputError
+from envsim.settings import Count, Number, Section, Seed, build, one_or_many, section
+from experiments.config import expand_task
+
+PRESETS = Path(__file__).parent / "studies"
+
+Changes = Annotated[dict[str, Any], BeforeValidator(lambda given: given or {})]
+Text = Annotated[str, Field(min_length=1, max_length=80)]
+Values = Annotated[tuple[Number, ...], BeforeValidator(one_or_many), Field(max_length=256)]
+
+
+@section
+class Variant(Section):
+    name: Text
+    train: Changes = Field(default_factory=dict)
+    """Settings of `popt train` that set this variant apart."""
+    test: Changes = Field(default_factory=dict)
+    """Settings of the task that change for its evaluation only."""
+    policy: str | None = None
+    """A scripted policy, which is evaluated and not trained."""
+    sweeps: bool = True
+    """Whether it takes part in the study's sweeps."""
+
+
+@section
+class Sweep(Section):
+    """Evaluates every policy, unchanged, at several values of one setting of the task."""
+
+    setting: str
+    values: Annotated[Values, Field(min_length=1)]
+    label: Text | None = None
+    pictured: Values = ()
+    """Values at which the first variant is drawn."""
+
+
+@section
+class Study(Section):
+    variants: Annotated[tuple[Variant, ...], Field(min_length=1, max_length=32)]
+    title: Text | None = None
+    description: str = ""
+    train: Changes = Field(default_factory=dict)
+    """Settings of `popt train` for all variants."""
+    sweeps: Annotated[tuple[Sweep, ...], Field(max_length=8)] = ()
+    seeds: Annotated[Count, Field(le=100)] | Annotated[tuple[Seed, ...], Field(min_length=1, max_length=100)] = 3
+    """How many, counting from 0, or a list."""
+    episodes: Count = 1000
+    """Layouts per evaluation."""
+    sweep_episodes: Count = 200
+    """Layouts per point of a sweep."""
+
+    def __post_init__(self) -> None:
+        for kind, names in (("variant", [v.name for v in self.variants]), ("sweep", [s.setting for s in self.sweeps])):
+            if repeated := [name for name in names if names.count(name) > 1]:
+                raise ValueError(f"the {kind} '{repeated[0]}' is listed twice")
+
+    @property
+    def seed_list(self) -> list[int]:
+        return list(range(self.seeds) if isinstance(self.seeds, int) else dict.fromkeys(self.seeds))
+
+
+def load_study(source: str) -> tuple[str, Study]:
+    """A preset or a file: its name, and its content."""
+    path = documents.locate(source, PRESETS)
+    document = documents.read(path)
+    variants = document.get("variants")
+    try:
+        for holder in [document, *(variants if isinstance(variants, list) else [])]:
+            if isinstance(holder, dict) and isinstance(holder.get("train"), dict):
+                holder["train"] = expand_task(holder["train"], path.parent)  # a task's file lies beside the study's
+        return path.stem, build(Study, document)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None

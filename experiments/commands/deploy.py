@@ -1,0 +1,50 @@
+"""popt deploy: the paper's Algorithm 2."""
+
+import argparse
+import dataclasses
+import json
+
+from envsim.errors import InputError
+from envsim.task import load_task
+from experiments.evaluation import evaluate
+from experiments.policies import policy_and_task, task_changes
+from experiments.rendering import gif_path, render
+from heuristics import team_size
+
+
+def run(args: argparse.Namespace) -> None:
+    path, changes = gif_path(args.out), task_changes(args)
+    if "agents.count" in changes:
+        raise InputError("deploy picks the team itself; limit it with --max-agents, or use `popt eval --agents N`")
+    asked = {
+        "payload.mass": args.mass,
+        "payload.size": args.size,
+        "obstacles.count": args.obstacles,
+        "max_steps": args.deadline,
+    }
+    job = {key: value for key, value in asked.items() if value is not None} | (
+        {"payload.density": None} if args.mass else {}
+    )
+    policy, task = policy_and_task(
+        args.policy or "teacher", args.task or "floor", {"agents.formation": "even", **job, **changes}
+    )
+
+    if args.measure:
+        # Other layouts than the report's, which would otherwise be flattered by the choice.
+        team = team_size.by_trial(task, policy, args.max_agents, args.rate, args.episodes, args.seed + 1, args.device)
+    else:
+        team = team_size.by_rule(task, args.max_agents)
+    task = load_task(task, {"agents.count": team.agents})
+    result = evaluate(task, policy, args.episodes, args.seed, args.device)
+    render(task, policy, path, args.seed)
+    seconds = None if result.steps is None else result.steps * task.dt
+    if args.json:
+        print(
+            json.dumps(
+                dataclasses.asdict(result) | {"seconds": seconds, "reasoning": team.reasoning, "gif": str(path)},
+                indent=2,
+            )
+        )
+    else:
+        print(f"Team: {team.agents}. {team.reasoning}\n{result}")
+        print(f"{'' if seconds is None else f'A delivery takes {seconds:.1f} s on average. '}Wrote {path}")

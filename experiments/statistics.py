@@ -1,0 +1,39 @@
+"""95% intervals."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Estimate(NamedTuple):
+    mean: float
+    low: float | None  # None with a single sample
+    high: float | None
+
+
+def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
+    """Of a share. Unlike the normal approximation, it stays honest near 0 and 1."""
+    z = statistics.NormalDist().inv_cdf(0.975)
+    centre = (successes + z**2 / 2) / (trials + z**2)
+    half = z * math.sqrt(successes * (trials - successes) / trials + z**2 / 4) / (trials + z**2)
+    return max(0.0, centre - half), min(1.0, centre + half)
+
+
+def across_seeds(values: Sequence[float], lowest: float = -math.inf, highest: float = math.inf) -> Estimate:
+    """The mean with Student's t interval, cut to what the figure can be."""
+    mean = statistics.fmean(values)
+    if len(values) < 2:
+        return Estimate(mean, None, None)
+    half = _t_quantile(len(values) - 1) * statistics.stdev(values) / math.sqrt(len(values))
+    return Estimate(mean, max(lowest, mean - half), min(highest, mean + half))
+
+
+def _t_quantile(degrees: int, slices: int = 20_000) -> float:
+    """At 0.975. With t = sqrt(degrees) tan(a), the density of a is in proportion to cos(a)^(degrees - 1)."""
+    step = math.pi / 2 / slices
+    left = 0.95 * math.sqrt(math.pi) / 2 * math.exp(math.lgamma(degrees / 2) - math.lgamma((degrees + 1) / 2))
+    angle = 0.0
+    while (area := math.cos(angle + step / 2) ** (degrees - 1) * step) < left:
+        angle, left = angle + step, left - area
+    return math.sqrt(degrees) * math.tan(angle + step * left / area)

@@ -1,0 +1,163 @@
+"""How many agents a job takes: by a rule of thumb from the physics, or by trying."""
+
+import math
+from dataclasses import dataclass
+
+from envsim.episodes import play_many
+from envsim.errors import InputError
+from envsim.limits import top_speed_time
+from envsim.policy import Policy
+from envsim.regions import plan_regions
+from envsim.task import MAX_AGENTS, Task, load_task
+
+# Fitted to the teacher on `floor`; docs/deploy.md has the comparison.
+K = dict(eff=0.9, lay=2.0, drop=0.3, approach=1.0, settle=10, far=0.9, detour=0.1, use=1.0)
+
+
+class ImpossibleJobError(InputError):
+    """No team that is allowed can deliver. The message says what is short."""
+
+
+@dataclass(frozen=True)
+class Team:
+    agents: int
+    reasoning: str
+
+
+@dataclass(frozen=True)
+class Job:
+    """The hard end of a task: its heaviest and smallest payload, and its longer journeys."""
+
+    mass: float  # kg
+    friction: float  # N
+    abreast: float  # agents that fit side by side behind the payload
+    distance: float  # m that the payload travels
+    approach_steps: float
+    force: float  # N, of an average agent
+    steps_of_charge: float  # at full force
+
+    @staticmethod
+    def of(task: Task) -> "Job":
+        agents, payload, regions = task.agents, task.payload, plan_regions(task)
+        mass = max(payload.mass_range(outline)[1] for outline in payload.outlines)
+        width = min(outline.width * payload.size_range(outline)[0] for outline in payload.outlines)
+        capacities = agents.capacities or agents.capacity
+        force = sum(capacities) / len(capacities)
+        across = regions.goal.right - regions.payload.left
+        aside = max(regions.goal.top - regions.payload.bottom, regions.payload.top - regions.goal.bottom)
+        distance = (
+            K["far"] * math.hypot(across, aside) * (1 + K["detour"] * bool(task.obstacles.total)) - task.goal.radius
+        )
+        walk = math.hypot(regions.payload.right - regions.agents.left, regions.arena / 2)
+        return Job(
+            mass=mass,
+            friction=mass * payload.friction[1],
+            abreast=width / (2 * agents.radius),
+            distance=max(distance, 0),
+            approach_steps=K["approach"] * _steps(task, walk, force, agents.mass) + agents.delay,
+            force=force,
+            steps_of_charge=math.inf if agents.battery is None else sum(agents.battery) / 2 * math.sqrt(2),
+        )
+
+    def pushers(self, agents: float) -> float:
+        """How many of a team get their force to the payload. Those behind the front row help less and less."""
+        room = K["lay"] * self.abreast
+        return K["eff"] * agents / (1 + (agents / room) ** 2) ** 0.5
+
+
+def by_rule(task: Task, max_agents: int) -> Team:
+    """The fewest agents, up to `max_agents`, that overcome the floor and arrive before time or charge runs out."""
+    job, max_agents = Job.of(task), min(max_agents, MAX_AGENTS)
+    budget = min(task.max_steps, job.steps_of_charge)
+    for agents in range(1, max_agents + 1):
+        if (steps := _steps_needed(task, job, agents)) <= budget:
+            return Team(agents, _reasoning(task, job, agents, steps, budget))
+    raise ImpossibleJobError(_shortfall(task, job, max_agents, budget))
+
+
+def by_trial(
+    task: Task,
+    policy: Policy,
+    max_agents: int,
+    rate: float = 0.95,
+    episodes: int = 200,
+    seed: int = 0,
+    device: str = "cpu",
+) -> Team:
+    """The smallest team that delivers `rate` of the episodes within the task's max_steps.
+
+    It doubles the team until one does, then bisects, so it takes it that more agents do no worse in between.
+    """
+    rates: dict[int, float] = {}
+
+    def is_enough(agents: int) -> bool:
+        played = play_many(load_task(task, {"agents.count": agents}), policy, episodes, seed, device)
+        rates[agents] = int(played.delivered.sum()) / episodes
+        return rates[agents] >= rate
+
+    def tried() -> str:
+        return ", ".join(f"{agents}: {share:.1%}" for agents, share in sorted(rates.items()))
+
+    too_few, enough = 0, 1
+    while not is_enough(enough):
+        if enough >= min(max_agents, MAX_AGENTS):
+            raise ImpossibleJobError(
+                f"no team of up to {enough} delivers {rate:.0%} within {task.max_steps} steps ({tried()})"
+            )
+        too_few, enough = enough, min(2 * enough, max_agents, MAX_AGENTS)
+    while enough - too_few > 1:
+        middle = (too_few + enough) // 2
+        too_few, enough = (too_few, middle) if is_enough(middle) else (middle, enough)
+    return Team(enough, f"Delivered within {task.max_steps} steps, of {episodes} layouts, by team size: {tried()}.")
+
+
+def _steps(task: Task, distance: float, force: float, mass: float) -> float:
+    """To cover a distance from rest under a steady net force: at top speed, or accelerating if drag is slight."""
+    if force <= 0:
+        return math.inf
+    acceleration = force / mass
+    return max(distance / (acceleration * top_speed_time(task)), math.sqrt(2 * distance / acceleration)) / task.dt
+
+
+def _survivors(task: Task, agents: int) -> int:
+    return agents - math.ceil(round(agents * task.agents.failure_share, 2))
+
+
+def _steps_needed(task: Task, job: Job, agents: int) -> float:
+    pushers = job.pushers(_survivors(task, agents))
+    pushing = _steps(task, job.distance, pushers * job.force - job.friction, job.mass + pushers * task.agents.mass)
+    return job.approach_steps + pushing
+
+
+def _limit(task: Task, budget: float) -> str:
+    return f"the {budget:.0f} steps " + ("allowed" if budget == task.max_steps else "that a battery lasts")
+
+
+def _reasoning(task: Task, job: Job, agents: int, steps: float, budget: float) -> str:
+    alive, fewer = _survivors(task, agents), _steps_needed(task, job, agents - 1)
+    sentences = [
+        f"The floor holds the {job.mass:.3g} kg payload with {job.friction:.3g} N.",
+        f"{agents - alive} of {agents} agents may fail." * (alive < agents),
+        f"About {job.abreast:.0f} agents fit abreast behind it, and {alive} of {job.force:.3g} N each bring about "
+        f"{job.pushers(alive) * job.force:.3g} N to bear.",
+        f"A long trip of {job.distance:.1f} m then takes about {steps:.0f} steps, within {_limit(task, budget)}.",
+        f"One fewer would {'not move it' if fewer == math.inf else f'take about {fewer:.0f}'}." * (agents > 1),
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def _shortfall(task: Task, job: Job, max_agents: int, budget: float) -> str:
+    enough = next((n for n in range(max_agents + 1, MAX_AGENTS + 1) if _steps_needed(task, job, n) <= budget), None)
+    most_force = job.pushers(MAX_AGENTS) * job.force
+    if enough:
+        return f"too few agents: this job takes {enough}, and at most {max_agents} are at hand (the floor holds the payload with {job.friction:.3g} N)"
+    if _survivors(task, MAX_AGENTS) and most_force <= job.friction:
+        return (
+            f"too little room to push: the floor holds the payload with {job.friction:.3g} N, but only about "
+            f"{job.abreast:.0f} agents fit abreast behind it, and no crowd brings more than {most_force:.3g} N to bear. "
+            "It needs stronger agents, or a lighter or larger payload."
+        )
+    if not _survivors(task, MAX_AGENTS):
+        return "no agent is left: agents.failure_share is 1"
+    short = "time" if budget == task.max_steps else "battery"
+    return f"too little {short}: the fastest team takes about {_steps_needed(task, job, MAX_AGENTS):.0f} steps, more than {_limit(task, budget)}"

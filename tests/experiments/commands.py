@@ -1,0 +1,6 @@
+import shlex
+
+TINY = shlex.split(
+    "--compile false --task.max_steps 6 --eval_episodes 8 --network.hidden 16 "
+    "--ppo.iterations 3 --ppo.num_envs 4 --ppo.rollout_steps 8 --ppo.minibatch 16"
+)
