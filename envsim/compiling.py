@@ -7,10 +7,10 @@ Later processes load that in milliseconds, where `torch.compile` itself would sp
 import functools
 import hashlib
 import inspect
-import itertools
 import logging
 import os
 import shutil
+import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -37,6 +37,8 @@ TYPICAL_SIZES = {"envs": 2048, "agents": 3, "phantoms": 11}
 
 # Threads meet after every loop that they share. In a small batch that costs more than sharing a short loop saves.
 SHORTEST_SHARED_LOOP = {"small": 200_000, "large": 1}  # elements, at the typical sizes
+
+EAGER_SLICE = 2**20  # elements
 
 INDUCTOR_OPTIONS = {
     # Left alone, the compiler stores any value that is used twice, even one of agents x agents x rays.
@@ -73,6 +75,8 @@ def repeat(body: Callable[[Named], Named], times: Tensor, carried: Named, given:
 
 def stored(values: Tensor) -> Tensor:
     """The same values. The compiler keeps them in memory, where it might have worked them out again at each use."""
+    if not torch.compiler.is_compiling():
+        return values.contiguous()
     values = values.contiguous()
     return values.as_strided(values.shape, values.stride())
 
@@ -82,6 +86,14 @@ def env_major(rows: Sequence[Tensor]) -> Tensor:
     bodies, *middle, envs = rows[0].shape
     table = torch.stack([row.reshape(-1, envs) for row in rows]).view(len(rows), bodies, -1, envs).transpose(0, 1)
     return stored(table.permute(3, 0, 1, 2)).view(envs, bodies, len(rows), *middle)
+
+
+def in_slices(function: Callable[..., Tensor], *tensors: Tensor, work_per_row: int) -> Tensor:
+    """`function(*tensors)`, whose rows are independent. Eagerly, a slice at a time, to keep its intermediates small."""
+    if torch.compiler.is_compiling():
+        return function(*tensors)
+    slices = (tensor.split(max(1, EAGER_SLICE // work_per_row)) for tensor in tensors)
+    return torch.cat([function(*rows) for rows in zip(*slices, strict=True)])
 
 
 class Compiled:
@@ -117,7 +129,12 @@ class Compiled:
         return self._mode in (True, "any") and not self._path(tensors).exists() and has_compiler()
 
     def _shapes(self, tensors: Sequence[Tensor]) -> list[list[int | str]]:
-        return [_open_shape(*pair) for pair in itertools.zip_longest(tensors, self._axes, fillvalue={})]
+        """With names in place of the sizes that may change."""
+        shapes: list[list[int | str]] = [list(tensor.shape) for tensor in tensors]
+        for shape, axes in zip(shapes, self._axes, strict=False):
+            for axis, name in axes.items():
+                shape[axis] = name
+        return shapes
 
     def _path(self, tensors: Sequence[Tensor]) -> Path:
         stem = f"{self._function.__name__}-{self._fingerprint(tensors)}"
@@ -149,6 +166,7 @@ class Compiled:
         return hashlib.sha256(repr(facts).encode()).hexdigest()[:20]
 
     def _build(self, tensors: Sequence[Tensor], path: Path) -> None:
+        from torch._inductor.exc import InductorError
         from torch.fx.experimental.proxy_tensor import make_fx
 
         log.info("Compiling %s, once. Later runs load it from %s.", self._function.__name__, path.parent)
@@ -167,16 +185,14 @@ class Compiled:
                 run = make_fx(lambda tensors: self._run_eagerly(tensors), tracing_mode="fake")(examples)
             program = torch.export.export(_Traceable(run), examples, dynamic_shapes=(free,))
             built = str(Path(scratch) / path.name)
-            torch._inductor.aoti_compile_and_package(program, package_path=built, inductor_configs=options)
-            os.replace(built, path)
-
-
-def _open_shape(tensor: Any, axes: Any) -> list[int | str]:
-    """The tensor's shape, with names for the sizes that may change."""
-    shape: list[int | str] = list(tensor.shape)
-    for axis, name in axes.items():
-        shape[axis] = name
-    return shape
+            try:
+                torch._inductor.aoti_compile_and_package(program, package_path=built, inductor_configs=options)
+            except InductorError as error:  # as with a compiler that is too old, or without Python's headers
+                lines = str(error).splitlines()
+                cause = next((line for line in lines if "error:" in line), lines[0])
+                log.warning("Compiling failed, so PoPT runs eagerly, which is slower: %s", cause[-200:])
+            else:
+                os.replace(built, path)
 
 
 class _Traceable(torch.nn.Module):
@@ -197,7 +213,7 @@ def cache_folder() -> Path:
 @functools.cache
 def has_compiler() -> bool:
     """Says so, once, if there is none."""
-    compiler = os.environ.get("CXX") or ("clang++" if os.uname().sysname == "Darwin" else "g++")
+    compiler = os.environ.get("CXX") or ("clang++" if sys.platform == "darwin" else "g++")
     if shutil.which(compiler) is None:
         log.warning("No C++ compiler (%s) was found, so PoPT runs eagerly, which is slower.", compiler)
         return False

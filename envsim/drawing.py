@@ -160,7 +160,7 @@ def shown_steps(count: int) -> list[int]:
 
 def write_gif(path: Path, pictures: Sequence[Image.Image]) -> None:
     """One palette for all frames, so that nothing flickers and only what moves is stored."""
-    samples = [pictures[0], pictures[len(pictures) // 2], pictures[-1]]
+    samples = [np.asarray(pictures[index]) for index in (0, len(pictures) // 2, -1)]
     palette = Image.fromarray(np.concatenate(samples)).quantize(255, Image.Quantize.MEDIANCUT)
     first, *rest = (picture.quantize(palette=palette, dither=Image.Dither.NONE) for picture in pictures)
     buffer, durations = io.BytesIO(), [FRAME_MS] * len(rest) + [LAST_FRAME_MS]

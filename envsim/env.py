@@ -1,46 +1,22 @@
 """The batched env: a thin shell that holds the state between calls of the pure step."""
 
 import copy
-import operator
+import numbers
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from envsim import transition
-from envsim.compiling import Axes, Compiled, Mode
+from envsim.compiling import Mode
 from envsim.draws import Draws
 from envsim.errors import InputError
-from envsim.lidar import ray_directions
-from envsim.limits import check_memory, substeps
+from envsim.limits import check_memory
 from envsim.observations import observation_size
-from envsim.rules import Rules, pack_dials
 from envsim.spawning import Spawner
 from envsim.state import State
 from envsim.task import Task, TaskSource, load_task
-
-SMALL_BATCH = 16_000  # pairs of agents
-
-_TEAM_ROWS: Axes = {-2: "agents", -1: "envs"}
-_STATE_AXES: dict[str, Axes] = dict.fromkeys(State._fields, {-1: "envs"}) | {
-    "agents": _TEAM_ROWS,
-    "capacity": _TEAM_ROWS,
-    "robots": _TEAM_ROWS,
-    "pending": _TEAM_ROWS,
-    "phantoms": {-2: "phantoms", -1: "envs"},
-}
-_PER_AGENT: Axes = {0: "envs", 1: "agents"}
-_SENSING_AXES: list[Axes] = [{}, {}, {1: "envs", 2: "agents"}]  # dials, ray directions, noise
-
-
-class Step(NamedTuple):
-    obs: Tensor  # [envs, agents, features]; of the fresh layout where an episode ended
-    reward: Tensor  # [envs, agents]
-    terminated: Tensor  # [envs]: delivered
-    truncated: Tensor  # [envs]: timed out
-    final_obs: Tensor  # [envs, agents, features]; before any reset
-    final_state: State  # before any reset
+from envsim.transition import Spare, Step, Transition
 
 
 class Env:
@@ -59,34 +35,27 @@ class Env:
         compile: Mode = True,
         phantoms: int = 0,
     ) -> None:
-        if isinstance(num_envs, bool) or not isinstance(num_envs, int) or num_envs < 1:
+        if not isinstance(num_envs, numbers.Integral) or num_envs < 1:
             raise InputError(f"num_envs must be a whole number of at least 1, not {num_envs!r}")
         check_memory(task, num_envs)
         _keep_heap_warm()
-        self.task, self.num_envs, self.num_agents = task, num_envs, task.agents.count
-        self.device, self.observation_size = usable_device(device), observation_size(task)
-        self._phantoms = phantoms
+        self.task: Task = task
+        self.num_envs: int = num_envs
+        self.num_agents: int = task.agents.count
+        self.observation_size: int = observation_size(task)
+        self.device: torch.device = usable_device(device)
+        self._phantoms: int = phantoms
         self._seed(seed)
-        self.arena = self._spawner.regions.arena
-        self.set_friction_scale(1.0)
-        self._substeps = torch.tensor(substeps(task))
-        self._directions = ray_directions(task.lidar.rays).to(self.device)
-        self._no_noise = torch.empty(0, num_envs, self.num_agents, task.lidar.rays, device=self.device)
-
-        self._rules = rules = Rules.of(task)
-        self._dealt = operator.attrgetter(*rules.dealt_fields)
-        step_axes = [*_SENSING_AXES, {}, _PER_AGENT, _PER_AGENT, *_STATE_AXES.values()]
-        step_axes += [_STATE_AXES[name] for name in rules.dealt_fields]
-        if task.observation.kind == "full_state":  # its width depends on the team
-            step_axes = _for_one_team(step_axes)
-        self._step = Compiled(
-            transition.step,
-            rules,
-            compile,
-            step_axes,
-            "small" if num_envs * self.num_agents**2 < SMALL_BATCH else "large",
-        )
+        self.arena: float = self._spawner.regions.arena  # m; random obstacles may have grown it
+        self._transition: Transition = Transition(task, self.arena, num_envs, self.device, compile)
         self._state: State | None = None
+        self._spare_steps_left: int = 0
+
+    def _seed(self, seed: int) -> None:
+        self._spawner: Spawner = Spawner(self.task, self.num_envs, seed, self.device, self._phantoms)
+        self._noise_draws = Draws(seed, "lidar noise", self.device)
+        shape = 0, self.num_envs, self.num_agents, self.task.lidar.rays
+        self._no_noise = torch.empty(shape, dtype=torch.float32, device=self.device)
 
     @property
     def state(self) -> State:
@@ -101,12 +70,12 @@ class Env:
 
     @property
     def is_compiled(self) -> bool:
-        """Known after the first step."""
-        return self._step.is_compiled
+        """Known after the first reset."""
+        return self._transition.function.is_compiled
 
     def set_friction_scale(self, scale: float) -> None:
         """Scales the floor's friction from the next step on, for a curriculum."""
-        self._dials = pack_dials(self.task, self.arena, scale).to(self.device)
+        self._transition.set_friction_scale(scale)
 
     def reset(self, seed: int | None = None) -> Tensor:
         """Starts every env on a fresh layout, and returns observations [envs, agents, features]."""
@@ -115,46 +84,38 @@ class Env:
         self._state, self._spare_steps_left = self._spawner.next(), 0
         return self.observe()
 
-    def observe(self, state: State | None = None) -> Tensor:
-        """What the agents see now, or would see in another state of this env."""
-        return self._observe(self.state if state is None else self._like_own(state))
+    def observe(self) -> Tensor:
+        """What the agents see in the present state."""
+        return self._transition.observe(self.state, self._noise())
 
     def step(self, actions: Tensor) -> Step:
         """Applies actions [envs, agents, 2]. Values beyond the task's limit are clipped."""
         state, actions = self.state, self._checked(actions)
         if not self._spare_steps_left:
-            self._spare = self._spawner.next()
-            self._spare_obs = self._observe(self._spare)
+            fresh = self._spawner.next()
+            self._spare = Spare(fresh, self._transition.observe(fresh, self._noise()))
             self._spare_steps_left = self._spawner.regions.shortest_episode
-        sensing = self._dials, self._directions, self._noise()
-        spare = self._dealt(self._spare)
-        finite, obs, reward, terminated, truncated, final_obs, *rows = self._step(
-            *sensing, self._substeps, actions, self._spare_obs, *state, *spare
-        )
+        following, step, finite = self._transition(state, actions, self._spare, self._noise())
         try:
             torch._assert_async(finite, "actions must be finite")  # a GPU reports this later, and is not waited for
         except RuntimeError:
             envs = (~actions.isfinite()).flatten(1).any(1).nonzero().flatten().tolist()
             raise InputError(f"actions hold NaN or infinity in envs {envs[:10]}; no env was stepped") from None
+        self._state = following
         self._spare_steps_left -= 1
-        self._state = state._replace(**dict(zip(self._rules.dealt_fields, rows, strict=False)))
-        final_state = state._replace(**dict(zip(self._rules.moving_fields, rows[len(spare) :], strict=True)))
-        return Step(obs, reward.T.contiguous(), terminated, truncated, final_obs, final_state)
+        return step
 
     def only(self, kept: Tensor) -> "Env":
         """A new env that goes on with the envs where `kept`, [envs], is true."""
         env = copy.copy(self)
-        env._state = self.state.select(kept)
-        env.num_envs, env._spare_steps_left = env._state.steps.shape[0], 0
-        env._no_noise = self._no_noise[:, kept]
-        env._spawner = Spawner(
-            self.task, env.num_envs, self._noise_draws.generator.initial_seed(), self.device, self._phantoms
-        )
+        env._state, env._spare_steps_left = self.state.select(kept), 0
+        env.num_envs = len(env._state.steps)
+        env._seed(self._noise_draws.generator.initial_seed())
         return env
 
     def state_dict(self) -> dict[str, Any]:
         """Everything that decides what happens next, as tensors and plain values."""
-        spare = {"state": self._spare._asdict(), "obs": self._spare_obs} if self._spare_steps_left else None
+        spare = {"state": self._spare.state._asdict(), "obs": self._spare.obs} if self._spare_steps_left else None
         return {
             "state": self.state._asdict(),
             "spare": spare,
@@ -164,26 +125,18 @@ class Env:
         }
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
-        self.reset()
+        self._state = self._spawner.next()  # for its shapes
         self.state = State(**saved["state"])
-        if saved["spare"]:
-            self._spare = self._like_own(State(**saved["spare"]["state"]))
-            shape = self.num_envs, self.num_agents, self.observation_size
-            self._spare_obs = saved["spare"]["obs"].to(self.device, torch.float32).reshape(shape).contiguous()
+        if spare := saved["spare"]:
+            self._spare = Spare(self._like_own(State(**spare["state"])), self.like_obs(spare["obs"]))
             self._spare_steps_left = saved["spare_steps_left"]
         self._spawner.load_state_dict(saved["spawner"])
         self._noise_draws.load_state_dict(saved["noise"])
 
-    def _observe(self, state: State) -> Tensor:
-        """The final_obs of a step in which no time passes, which saves compiling a second function."""
-        idle = torch.zeros(self.num_envs, self.num_agents, 2, device=self.device)
-        unused = torch.empty(self.num_envs, self.num_agents, self.observation_size, device=self.device)
-        sensing = self._dials, self._directions, self._noise()
-        return self._step(*sensing, torch.tensor(0), idle, unused, *state, *self._dealt(state))[5]
-
-    def _seed(self, seed: int) -> None:
-        self._spawner = Spawner(self.task, self.num_envs, seed, self.device, self._phantoms)
-        self._noise_draws = Draws(seed, "lidar noise", self.device)
+    def like_obs(self, obs: Tensor) -> Tensor:
+        """Stored observations, made safe to hand to compiled code."""
+        shape = self.num_envs, self.num_agents, self.observation_size
+        return obs.to(self.device, torch.float32).reshape(shape).contiguous()
 
     def _like_own(self, state: State) -> State:
         """Compiled code trusts its arguments, so any state from outside passes through here."""
@@ -230,10 +183,6 @@ def usable_device(name: torch.device | str) -> torch.device:
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise InputError(f"device '{name}' is not available: torch sees {torch.cuda.device_count()} CUDA devices")
     return device
-
-
-def _for_one_team(axes: list[Axes]) -> list[Axes]:
-    return [{axis: name for axis, name in free.items() if name != "agents"} for free in axes]
 
 
 def _keep_heap_warm() -> None:

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from envsim.compiling import stored
 from envsim.rules import Dials, Rules
 from envsim.state import Load, RigidMotion
 from envsim.vec import Vec
@@ -28,7 +29,7 @@ def _on_ellipsoid(payload: RigidMotion, load: Load, braking: Tensor) -> RigidMot
     momentum = (speed_squared + (rim_speed / spin_braking).square() + TINY).sqrt()
     slip = (1 - braking / momentum).relu() * (speed_squared + rim_speed.square()).sqrt()
     sliding, spinning = (slip / (slip + loss + TINY) for loss in (braking, braking * spin_braking))
-    return payload._replace(vel=payload.vel * sliding, spin=payload.spin * spinning)
+    return payload._replace(vel=(payload.vel * sliding).stored(), spin=stored(payload.spin * spinning))
 
 
 def _on_patches(
@@ -40,8 +41,8 @@ def _on_patches(
     equations, per unit of mass and in the payload's frame.
     """
     place, share, blur = Vec(footprint[0], footprint[1]), footprint[2], footprint[3]
-    axis = Vec.at_angle(payload.angle)
-    slip = estimate.vel.seen_from(axis) + place.left() * estimate.spin
+    axis = Vec.at_angle(payload.angle).stored()
+    slip = estimate.vel.seen_from(axis).stored() + place.left() * estimate.spin
     damping = share * (slip.dot(slip) + (blur * estimate.spin).square() + TINY).rsqrt()
     gyration_squared = load.inertia / load.mass
     sliding = 1 + braking * damping.sum(0)
@@ -49,7 +50,7 @@ def _on_patches(
     turning = gyration_squared + braking * (damping * (place.dot(place) + blur.square())).sum(0)
 
     vel = payload.vel.seen_from(axis)
-    spin = (gyration_squared * payload.spin - coupling.dot(vel)) / (turning - coupling.dot(coupling) * sliding)
+    spin = stored((gyration_squared * payload.spin - coupling.dot(vel)) / (turning - coupling.dot(coupling) * sliding))
     vel = (vel * (1 / sliding) - coupling * spin).turned(axis)
     moves = estimate.vel.dot(estimate.vel) + estimate.spin.square() > 0
     return payload._replace(vel=vel * moves, spin=torch.where(moves, spin, 0.0))

@@ -9,7 +9,7 @@ from envsim import shapes
 from envsim.draws import Draws
 from envsim.errors import InputError
 from envsim.geometry import Convex, convex_table
-from envsim.regions import Region, Regions, obstacle_spacing, payload_clearance
+from envsim.regions import Region, Regions, crush_clearance, obstacle_spacing, payload_clearance
 from envsim.state import Paths
 from envsim.task import FixedObstacle, Task
 from envsim.vec import Vec
@@ -107,8 +107,7 @@ class MapObstacles:
             if gap < task.agents.radius + slack:
                 raise InputError(f"obstacle {number} of the map lies where the agents start; move it, or agents.x")
 
-        # Nothing stops a moving obstacle, so whatever it pinned would be crushed.
-        room, paths = 2 * task.payload.largest_reach + 4 * task.agents.radius, Paths(*self._paths)
+        room, paths = crush_clearance(task), Paths(*self._paths)
         extent = (self._shape.corner.length() + self._shape.radius).amax(0)  # [obstacles, 1]
         sweep = Vec(paths.sweep_x, paths.sweep_y)
         track = Vec(paths.x, paths.y) + sweep * torch.linspace(-1, 1, GRID)

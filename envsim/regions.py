@@ -64,6 +64,11 @@ def payload_clearance(task: Task) -> float:
     return task.payload.largest_reach + 4 * task.agents.radius
 
 
+def crush_clearance(task: Task) -> float:
+    """Around a moving obstacle. Nothing stops one, so whatever it pinned would be crushed."""
+    return 2 * task.payload.largest_reach + 4 * task.agents.radius
+
+
 def plan_regions(task: Task) -> Regions:
     """Refuses a layout that cannot fit."""
     scale, lattice = _grow_arena(task)
@@ -108,8 +113,7 @@ def _grow_arena(task: Task) -> tuple[float, Lattice]:
     extent = obstacles.size[1] / math.sqrt(2) + (obstacles.sweep if obstacles.moving else 0)
     pitch = 2 * extent + obstacle_spacing(task)
     under_payload = 2 if extent + payload_clearance(task) < pitch / math.sqrt(2) else 9  # places that it can rule out
-    # A moving obstacle must not crush anything against a wall.
-    off_walls = extent + (obstacle_spacing(task) if obstacles.moving else 0)
+    off_walls = extent + (crush_clearance(task) if obstacles.moving else 0)
     scale = 1.0
     while True:
         wall = scale * task.arena / 2

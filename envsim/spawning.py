@@ -58,14 +58,14 @@ class Spawner:
         self._stock_drawn_from = self._draw_states()
         batches = min(max(1, BULK // self._num_envs), 64)
         drawn = self._draw(batches * self._num_envs)
-        batched = (rows.unflatten(-1, (batches, self._num_envs)).movedim(-2, 0).contiguous() for rows in drawn)
+        batched = (rows.float().unflatten(-1, (batches, self._num_envs)).movedim(-2, 0).contiguous() for rows in drawn)
         self._stock = [State(*rows) for rows in zip(*batched, strict=True)]
 
     def _draw(self, envs: int) -> State:
         task, draws = self._task, self._scenes
         start, goal, obstacle_shapes, obstacle_paths = self._scenery.draw(draws, envs)
-        angle = draws.uniform(*map(math.radians, task.payload.angle), envs)
-        heading = draws.uniform(*map(math.radians, task.goal.heading or (0, 0)), envs)
+        angle = draws.uniform(*task.payload.angle, envs).deg2rad()
+        heading = draws.uniform(*(task.goal.heading or (0, 0)), envs).deg2rad()
         load, shape, footprint = self._draw_payload(envs)
         agents, still = self._draw_positions(envs), torch.zeros_like(angle)
         return State(

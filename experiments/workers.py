@@ -21,13 +21,14 @@ class Worker:
 
     def failure(self) -> str | None:
         """Waits for the end, and says what went wrong, if anything."""
-        try:
-            return self.answer.recv()
-        except EOFError:
-            self._process.join()
-            return f"its process ended with code {self._process.exitcode}"
-        finally:
-            self.stop()
+        with self.answer:
+            try:
+                return self.answer.recv()
+            except EOFError:
+                self._process.join()
+                return f"its process ended with code {self._process.exitcode}"
+            finally:
+                self._process.join()
 
     def stop(self) -> None:
         self._process.kill()
@@ -37,7 +38,8 @@ class Worker:
 
 def run_all(function: Callable[[Any], object], jobs: Iterable[Any], at_once: int) -> Iterator[tuple[Any, str | None]]:
     """Yields each job as it ends, with its failure or None. No job's failure, or death, touches another."""
-    waiting, running = list(jobs), {}
+    waiting = list(jobs)
+    running: dict[Any, tuple[Any, Worker]] = {}
     try:
         while waiting or running:
             while waiting and len(running) < at_once:
@@ -45,7 +47,7 @@ def run_all(function: Callable[[Any], object], jobs: Iterable[Any], at_once: int
                 worker = Worker(function, job)
                 running[worker.answer] = job, worker
             for answer in multiprocessing.connection.wait(list(running)):
-                job, worker = running.pop(answer)  # type: ignore[call-overload]
+                job, worker = running.pop(answer)
                 yield job, worker.failure()
     finally:
         for _, worker in running.values():

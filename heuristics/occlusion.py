@@ -20,6 +20,7 @@ from envsim.policy import Group, Policy
 from envsim.vec import Vec
 
 CIRCLING_GAP = 0.04  # m
+WIDEST_PUSH = math.radians(50)  # off the way to the goal
 
 
 class OcclusionPusher(Policy):
@@ -44,6 +45,8 @@ class OcclusionPusher(Policy):
         last_seen = Vec.where(sees, position + towards * distance, Vec(*memory.unbind(-1)))
         goal_ray = ((goal - position).angle() / ray_angle).round().long() % on_payload.shape[-1]
         goal_is_hidden = on_payload.gather(-1, goal_ray[..., None])[..., 0]
+        # A near goal is hidden from the payload's flanks too, and pushing there would send it round in orbit.
+        goal_is_hidden &= towards.dot((goal - position).unit()) > math.cos(WIDEST_PUSH)
 
         # Where the goal shows, follow the payload's outline away from it.
         away = towards.left() * torch.where(towards.cross(goal - position) > 0, -1.0, 1.0)

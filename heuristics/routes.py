@@ -15,8 +15,7 @@ MAX_CELLS = 96  # along a side
 UNREACHED = 1e4
 DIRECTIONS = 32
 LOOK_AHEAD = 0.15  # m
-
-R = dict(comfort=0.15, cost=4.0, look=0.15)
+COMFORT = 0.15  # m of room beside the payload, for its pushers; with less, a cell costs more
 
 
 class Routes:
@@ -28,7 +27,7 @@ class Routes:
         grid = Vec(ticks.repeat(cells), ticks.repeat_interleave(cells))[:, None]  # [cells^2, 1]
         room = torch.minimum(_to_obstacles(task, state, grid), self._wall - torch.maximum(grid.x.abs(), grid.y.abs()))
         room = room - Load(*state.load).reach
-        pace = 1 + R["cost"] * (1 - room / R["comfort"]).relu() ** 2 + 100 * (room < -0.05)
+        pace = 1 + 10 * (1 - room / COMFORT).relu() ** 2 + 100 * (room < -0.05)
         to_goal = (grid - Vec(*state.goal[:2])).length()
         start = torch.where(to_goal < task.goal.radius + arena / cells, to_goal, UNREACHED)
         self._cost = _spread(*(rows.T.reshape(-1, cells, cells) for rows in (start, pace * arena / (cells - 1))))
@@ -36,7 +35,7 @@ class Routes:
     def course(self, envs: Tensor, position: Vec) -> Vec:
         """The way to go, as unit vectors [envs], from `position` in the layouts numbered `envs`."""
         ways = Vec.at_angle(torch.arange(DIRECTIONS, device=envs.device) * (2 * math.pi / DIRECTIONS))
-        ahead = (position[:, None] + ways * R["look"]).stack(-1)[:, None] / self._wall
+        ahead = (position[:, None] + ways * LOOK_AHEAD).stack(-1)[:, None] / self._wall
         cost = torch.nn.functional.grid_sample(self._cost[envs, None], ahead, padding_mode="border", align_corners=True)
         return (ways * (cost[:, 0, 0] / -0.01).softmax(1)).sum(1).unit()
 

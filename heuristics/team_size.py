@@ -10,8 +10,12 @@ from envsim.policy import Policy
 from envsim.regions import plan_regions
 from envsim.task import MAX_AGENTS, Task, load_task
 
-# Fitted to the teacher on `floor`; docs/deploy.md has the comparison.
-K = dict(eff=0.9, lay=2.0, drop=0.3, approach=1.0, settle=10, far=0.9, detour=0.1, use=1.0)
+# Fitted to the teacher on `floor`. docs/deploy.md compares the rule with measurement.
+USEFUL_SHARE = 0.86  # of a front-row agent's force
+LONG_TRIP = 0.7  # of the longest that the regions allow: about one in twenty is longer
+APPROACH = 1.5  # times the steps of a straight run to the payload, for getting behind it and forming up
+DEEPEST_CROWD = 30  # rows; agents farther back add nothing
+AWKWARD_SHAPE, AMONG_OBSTACLES, ON_WHEELS = 0.75, 0.85, 0.9  # what is left of the useful share
 
 
 class ImpossibleJobError(InputError):
@@ -34,6 +38,7 @@ class Job:
     distance: float  # m that the payload travels
     approach_steps: float
     force: float  # N, of an average agent
+    useful_share: float  # of that
     steps_of_charge: float  # at full force
 
     @staticmethod
@@ -45,8 +50,11 @@ class Job:
         force = sum(capacities) / len(capacities)
         across = regions.goal.right - regions.payload.left
         aside = max(regions.goal.top - regions.payload.bottom, regions.payload.top - regions.goal.bottom)
-        distance = (
-            K["far"] * math.hypot(across, aside) * (1 + K["detour"] * bool(task.obstacles.total)) - task.goal.radius
+        distance = LONG_TRIP * math.hypot(across, aside) - task.goal.radius
+        handicaps = (
+            (AWKWARD_SHAPE, any(len(outline.parts) > 1 for outline in payload.outlines)),
+            (AMONG_OBSTACLES, task.obstacles.total > 0),
+            (ON_WHEELS, agents.drive == "differential"),
         )
         walk = math.hypot(regions.payload.right - regions.agents.left, regions.arena / 2)
         return Job(
@@ -54,15 +62,16 @@ class Job:
             friction=mass * payload.friction[1],
             abreast=width / (2 * agents.radius),
             distance=max(distance, 0),
-            approach_steps=K["approach"] * _steps(task, walk, force, agents.mass) + agents.delay,
+            approach_steps=APPROACH * _steps(task, walk, force, agents.mass) + agents.delay,
             force=force,
+            useful_share=USEFUL_SHARE * math.prod(share for share, applies in handicaps if applies),
             steps_of_charge=math.inf if agents.battery is None else sum(agents.battery) / 2 * math.sqrt(2),
         )
 
     def pushers(self, agents: float) -> float:
         """How many of a team get their force to the payload. Those behind the front row help less and less."""
-        room = K["lay"] * self.abreast
-        return K["eff"] * agents / (1 + (agents / room) ** 2) ** 0.5
+        room = 1.5 * self.abreast**1.5
+        return self.useful_share * room * math.log1p(min(agents, DEEPEST_CROWD * self.abreast) / room)
 
 
 def by_rule(task: Task, max_agents: int) -> Team:
@@ -147,17 +156,17 @@ def _reasoning(task: Task, job: Job, agents: int, steps: float, budget: float) -
 
 
 def _shortfall(task: Task, job: Job, max_agents: int, budget: float) -> str:
-    enough = next((n for n in range(max_agents + 1, MAX_AGENTS + 1) if _steps_needed(task, job, n) <= budget), None)
-    most_force = job.pushers(MAX_AGENTS) * job.force
-    if enough:
-        return f"too few agents: this job takes {enough}, and at most {max_agents} are at hand (the floor holds the payload with {job.friction:.3g} N)"
-    if _survivors(task, MAX_AGENTS) and most_force <= job.friction:
-        return (
-            f"too little room to push: the floor holds the payload with {job.friction:.3g} N, but only about "
-            f"{job.abreast:.0f} agents fit abreast behind it, and no crowd brings more than {most_force:.3g} N to bear. "
-            "It needs stronger agents, or a lighter or larger payload."
-        )
+    holding, most_force = f"the floor holds the payload with {job.friction:.3g} N", job.pushers(MAX_AGENTS) * job.force
+    if enough := next((n for n in range(max_agents + 1, MAX_AGENTS + 1) if _steps_needed(task, job, n) <= budget), 0):
+        return f"too few agents: {holding}, which takes a team of {enough}, and at most {max_agents} are at hand"
     if not _survivors(task, MAX_AGENTS):
         return "no agent is left: agents.failure_share is 1"
-    short = "time" if budget == task.max_steps else "battery"
-    return f"too little {short}: the fastest team takes about {_steps_needed(task, job, MAX_AGENTS):.0f} steps, more than {_limit(task, budget)}"
+    if most_force <= job.friction:
+        return (
+            f"too little room to push: {holding}, but only about {job.abreast:.0f} agents fit abreast behind it, and "
+            f"no crowd brings more than {most_force:.3g} N to bear. It needs stronger agents or a larger payload."
+        )
+    return (
+        f"too little {'time' if budget == task.max_steps else 'battery'}: the fastest team takes about "
+        f"{_steps_needed(task, job, MAX_AGENTS):.0f} steps, more than {_limit(task, budget)}"
+    )

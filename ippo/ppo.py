@@ -15,6 +15,9 @@ from ippo.networks import ActorCritic
 from ippo.rollout import Rollout
 from ippo.settings import PPO
 
+ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-6, "weight_decay": 0, "fused": True}
+ADAM |= {"amsgrad": False, "maximize": False}
+
 
 @dataclass(frozen=True)
 class Objective:
@@ -32,10 +35,9 @@ def gradient(objective: Objective, weights: Tensor, rows: Tensor, *batch: Tensor
     minibatch = Batch(*(column[rows] for column in batch))
     with torch.enable_grad():
         named = {name: part.detach().requires_grad_() for name, part in _split(weights, objective.model).items()}
-        outputs = torch.func.functional_call(objective.model, named, (minibatch.inputs,))
-        loss, diagnostics = ppo_loss(
-            minibatch, *outputs, objective.clip, objective.value_weight, objective.entropy_weight
-        )
+        mean, log_std, values = torch.func.functional_call(objective.model, named, (minibatch.inputs,))
+        factors = objective.clip, objective.value_weight, objective.entropy_weight
+        loss, diagnostics = ppo_loss(minibatch, mean, log_std, values, *factors)
         slope = torch.cat([part.flatten() for part in torch.autograd.grad(loss, list(named.values()))])
     return slope * (objective.max_grad_norm / (slope.norm() + 1e-6)).clamp(max=1), torch.stack(diagnostics).detach()
 
@@ -101,10 +103,8 @@ class PPOLearner:
 
     def _descend(self, slope: Tensor, rate: float) -> None:
         # The functional form, because the Adam class imports the whole compiler, which takes over a second.
-        state = [self._weights], [slope], [self._moments[0]], [self._moments[1]], [], [self._updates]
-        adam(
-            *state, fused=True, amsgrad=False, beta1=0.9, beta2=0.999, lr=rate, weight_decay=0, eps=1e-6, maximize=False
-        )
+        state: Any = [self._weights], [slope], [self._moments[0]], [self._moments[1]], [], [self._updates]
+        adam(*state, lr=rate, **ADAM)
 
     def state_dict(self) -> dict[str, Any]:
         return {"model": self._model.state_dict(), "moments": self._moments, "updates": self._updates}

@@ -18,7 +18,7 @@ class Network(Section):
     goal_frame: bool = True
     """The actor turns its inputs so that ray 0 points at the goal. Only the `popt` observation allows it."""
     scan_summary: bool = True
-    """The actor reads each ray's closeness and where the hits lie. Without it, it reads the lidar's range less each ray's."""
+    """The actor reads a summary of the scan, which picks out flat faces. Otherwise it reads the ranges themselves."""
     critic: Literal["local", "central"] = "local"
     """A local critic sees one agent's observation (IPPO); a central one sees the whole team's (MAPPO)."""
     initial_std: Positive = 1.0

@@ -111,7 +111,7 @@ class Trainer:
         self.learner.load_state_dict(saved["learner"])
         self._draws.load_state_dict(saved["draws"])
         self.env.load_state_dict(saved["env"])
-        self.iteration, self._obs = saved["iteration"], saved["obs"].to(self.env.device)
+        self.iteration, self._obs = saved["iteration"], self.env.like_obs(saved["obs"])
 
 
 def matmul_dtype(precision: str, device: torch.device) -> torch.dtype:

@@ -85,8 +85,9 @@ def _method(study: Study, trials: Sequence[Trial]) -> str:
     )
     swept = f" ({study.sweep_episodes:,} in sweeps)" if study.sweeps else ""
     return (
-        f"{trained}Policies act with their mean, on the same {study.episodes:,} unseen layouts{swept}. A table gives the "
-        "mean over seeds, its 95% t interval, and below them each seed's figure. In a chart, the band spans the seeds."
+        f"{trained}Policies act with their mean, on the same {study.episodes:,} unseen layouts{swept}. "
+        "A table gives the mean over seeds, its 95% t interval, and below them each seed's figure. "
+        "In a chart, the band spans the seeds."
     )
 
 

@@ -27,7 +27,7 @@ def figures() -> Iterator[Figure]:
 
 
 def _our_step(task: str, changes: dict, actions: torch.Tensor) -> Callable[[], object]:
-    env = make_env(task, *actions.shape[:2], changes=changes)
+    env = make_env(task, actions.shape[0], actions.shape[1], changes=changes)
     env.reset()
     return lambda: env.step(actions)
 

@@ -1,6 +1,7 @@
 """popt ablate"""
 
 import argparse
+import itertools
 import sys
 import time
 from pathlib import Path
@@ -20,6 +21,8 @@ SECONDS_PER_OPERATION = 1.9e-11  # per weight, agent and frame of one pass, on o
 
 def run(args: argparse.Namespace) -> int:
     began = time.monotonic()
+    if "seed" in args.changes:
+        raise InputError("a study sets its own seeds: use --seeds K, or list them in its file")
     loaded = [load_study(source) for source in dict.fromkeys(args.study or documents.preset_names(PRESETS))]
     studies = {slug(name): changed(study, {"seeds": args.seeds}) if args.seeds else study for name, study in loaded}
     if len(studies) < len(loaded):
@@ -65,6 +68,6 @@ def _announce(jobs: list[runner.Job], at_once: int, folder: Path) -> None:
 
 def _rough_seconds(settings: config.Config) -> float:
     widths = [100, *settings.network.hidden]
-    weights = sum(a * b for a, b in zip(widths, widths[1:], strict=False))
+    weights = sum(a * b for a, b in itertools.pairwise(widths))
     samples = settings.ppo.iterations * settings.ppo.frames * settings.task.agents.count
     return 10 + samples * (settings.ppo.epochs + 1) * weights * 2 * SECONDS_PER_OPERATION

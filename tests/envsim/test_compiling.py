@@ -50,7 +50,8 @@ def python(code, **environment):
 
 def test_a_later_process_loads_the_build_without_importing_the_compiler():
     make_env("paper", 8).reset()
-    code = "import sys, envsim; env = envsim.make_env('paper', 5, 4); env.reset(); print(env.is_compiled, 'torch._dynamo' in sys.modules)"
+    code = "import sys, envsim; env = envsim.make_env('paper', 5, 4); env.reset()\n"
+    code += "print(env.is_compiled, 'torch._dynamo' in sys.modules)"
     assert python(code).stdout.split() == ["True", "False"]
 
 

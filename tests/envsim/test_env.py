@@ -159,7 +159,7 @@ def test_baseline_observations():
 
 def test_nothing_of_the_goal_reaches_the_no_goal_observation():
     def sightings(goal):
-        env, obs = started("floor", observation={"kind": "no_goal"}, goal={"heading": [0, 90]})
+        env, _ = started("floor", observation={"kind": "no_goal"}, goal={"heading": [0, 90]})
         env.state.goal[:] = torch.tensor(goal)[:, None]
         return torch.stack([env.step(chase(env)).obs for _ in range(20)])
 

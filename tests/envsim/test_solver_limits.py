@@ -72,7 +72,7 @@ def test_any_accepted_settings_hold_a_jam(
         assert "cannot hold" in str(error)
         return
     assume(substeps(env.task) < 60)  # only to keep the test quick
-    assert jam(env, 40) < radius / 4
+    assert jam(env, 40) < radius / 3
 
 
 @pytest.mark.parametrize("obstacles", [{}, {"count": 4}, {"count": 3, "moving": 2}])

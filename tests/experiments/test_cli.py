@@ -48,12 +48,16 @@ def test_help_does_not_import_torch():
 
 def test_eval_prints_json_alone_for_each_team(popt, run):
     results = json.loads(popt("eval", "--agents", "1,4-5", "--episodes", "1e1", "--json").out)
-    assert [(r["agents"], r["episodes"], r["success"], r["steps"]) for r in results] == [(n, 10, 0, None) for n in (1, 4, 5)]
+    assert [(r["agents"], r["episodes"], r["success"], r["steps"]) for r in results] == [
+        (n, 10, 0, None) for n in (1, 4, 5)
+    ]
 
 
 def test_eval_repeats_itself_unless_asked_otherwise(popt, run):
     def result(*options):
-        return json.loads(popt("eval", run / "checkpoint.pt", "--episodes", 4, "--json", *options).out)[0]["paper_return"]
+        return json.loads(popt("eval", run / "checkpoint.pt", "--episodes", 4, "--json", *options).out)[0][
+            "paper_return"
+        ]
 
     assert result() == result()
     assert result("--sample") == result("--sample")
@@ -75,7 +79,7 @@ def test_render_draws_the_payload_where_it_is(popt):
     popt("render", "teacher", "--task", "floor", "--agents", 7, "--lidar", "--out", "mes films/é.gif", *place)
     gif = Image.open("mes films/é.gif")
     assert gif.n_frames == 4
-    red, _, blue = gif.convert("RGB").getpixel((round(280 - 0.5 * 179), round(308 - 179)))
+    red, _, blue = gif.convert("RGB").getpixel((round(280 - 0.5 * 179), (308 - 179)))
     assert red > 220 and blue < 100
 
 

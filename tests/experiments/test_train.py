@@ -81,7 +81,8 @@ def test_a_diverging_run_stops_and_keeps_its_last_good_checkpoint(popt, monkeypa
 def test_a_run_that_is_interrupted_and_killed_ends_as_an_unbroken_one(popt):
     options = [*TINY, "--ppo.iterations", "60", "--task", "floor", "--task.lidar.noise", "0.01"]
     popt("train", *options, "--out", "unbroken")
-    code = "import sys, experiments.cli, experiments.training as t; t.CHECKPOINT_SECONDS = 0.2; sys.exit(experiments.cli.main())"
+    code = "import sys, experiments.cli, experiments.training as t\n"
+    code += "t.CHECKPOINT_SECONDS = 0.2; sys.exit(experiments.cli.main())"
     checkpoint = Path("broken/checkpoint.pt")
     for stop, more in [(signal.SIGINT, options), (signal.SIGKILL, ["--resume"])]:
         last = checkpoint.exists() and checkpoint.stat().st_mtime_ns
@@ -99,7 +100,9 @@ def test_a_run_that_is_interrupted_and_killed_ends_as_an_unbroken_one(popt):
 
     for ours, theirs in zip(load_policy("broken").parameters(), load_policy("unbroken").parameters(), strict=True):
         assert torch.equal(ours, theirs)
-    curves = [[(point.step, point.value) for point in events(name).Scalars("learning/kl")] for name in ("broken", "unbroken")]
+    curves = [
+        [(point.step, point.value) for point in events(name).Scalars("learning/kl")] for name in ("broken", "unbroken")
+    ]
     assert curves[0] == curves[1] and len(curves[0]) == 60
 
 
@@ -112,8 +115,21 @@ def test_every_preset_trains(popt, name):
 def test_table1_is_the_papers_table():
     config = load_config("table1")
     ppo, network = config.ppo, config.network
-    assert (ppo.learning_rate, ppo.clip, ppo.epochs, ppo.minibatch, ppo.gamma, ppo.gae_lambda) == (3e-4, 0.2, 5, 256, 0.99, 0.9)
-    assert (ppo.value_coefficient, ppo.entropy_coefficient, ppo.max_grad_norm, ppo.frames, ppo.iterations) == (0.5, 1e-4, 1, 100_000, 50)
+    assert (ppo.learning_rate, ppo.clip, ppo.epochs, ppo.minibatch, ppo.gamma, ppo.gae_lambda) == (
+        3e-4,
+        0.2,
+        5,
+        256,
+        0.99,
+        0.9,
+    )
+    assert (ppo.value_coefficient, ppo.entropy_coefficient, ppo.max_grad_norm, ppo.frames, ppo.iterations) == (
+        0.5,
+        1e-4,
+        1,
+        100_000,
+        50,
+    )
     assert (network.hidden, network.activation, network.critic) == ((256, 256), "tanh", "central")
     assert not (network.goal_frame or network.scan_summary or config.aids.phantoms or ppo.anneal)
 

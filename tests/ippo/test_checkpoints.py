@@ -28,7 +28,11 @@ def test_a_saved_policy_acts_the_same_for_any_team(actor, agents):
 
 @pytest.mark.parametrize(
     "damage",
-    [lambda data: data[: len(data) // 2], lambda data: b"", lambda data: data[:9000] + bytes([data[9000] ^ 1]) + data[9001:]],
+    [
+        lambda data: data[: len(data) // 2],
+        lambda data: b"",
+        lambda data: data[:9000] + bytes([data[9000] ^ 1]) + data[9001:],
+    ],
     ids=["cut", "empty", "one bit"],
 )
 def test_damage_is_noticed(actor, damage):

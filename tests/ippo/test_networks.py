@@ -23,7 +23,7 @@ def observations():
 def test_an_agents_action_depends_on_its_own_observation_alone():
     actor, obs = model().actor, observations()
     assert torch.allclose(actor(obs)[0, 1], actor(obs[0, 1]), atol=1e-5)
-    assert actor(obs).abs().max() == 1
+    assert actor(obs, torch.full((2,), 50.0)).abs().max() == 1
 
 
 def test_the_goal_frame_hides_a_turn_of_the_whole_scene():

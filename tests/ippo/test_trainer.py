@@ -46,7 +46,10 @@ def test_the_compiled_networks_agree_with_eager(trained):
     batch, _ = trainer.learner.prepare(rollout)
     weights, rows, *_ = trainer.learner.example_arguments(rollout.inputs.dtype)
     _, noise, *actor = trainer.collector.example_arguments()
-    for function, arguments in [(trainer.learner.gradient, (weights, rows, *batch)), (trainer.collector.explore, (obs, noise, *actor))]:
+    for function, arguments in [
+        (trainer.learner.gradient, (weights, rows, *batch)),
+        (trainer.collector.explore, (obs, noise, *actor)),
+    ]:
         assert function.is_compiled
         for compiled, eager in zip(function(*arguments), function._run_eagerly(arguments), strict=True):
             assert (compiled - eager).float().norm() < 0.05 * eager.float().norm()  # bf16 rounds differently
