@@ -13,6 +13,7 @@ import shutil
 import sys
 import tempfile
 import warnings
+import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -145,17 +146,29 @@ class Compiled:
         if not self._mode:
             return None
         path = self._path(tensors)
+        if path.exists() and not zipfile.is_zipfile(path):  # cut short by a power failure
+            path.unlink()
         if self.needs_compiling(*tensors):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(path.with_suffix(".lock")):
-                if not path.exists():  # another process may have built it meanwhile
-                    self._build(tensors, path)
+            self._build_or_warn(tensors, path)
         if not path.exists():
             return None
         self.is_compiled = True
         index = tensors[0].device.index
         # The public loader would import the whole compiler first, which takes seconds.
         return torch._C._aoti.AOTIModelPackageLoader(str(path), "model", False, 1, -1 if index is None else index).run
+
+    def _build_or_warn(self, tensors: Sequence[Tensor], path: Path) -> None:
+        from torch._inductor.exc import InductorError
+
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(path.with_suffix(".lock")):
+                if not path.exists():  # another process may have built it meanwhile
+                    self._build(tensors, path)
+        except (InductorError, OSError) as error:  # an old compiler, no Python headers, or a cache we cannot write to
+            lines = str(error).splitlines()
+            cause = next((line for line in lines if "error:" in line), lines[0])
+            log.warning("Compiling failed, so PoPT runs eagerly, which is slower: %s", cause[-200:])
 
     def _fingerprint(self, tensors: Sequence[Tensor]) -> str:
         shapes, kinds = self._shapes(tensors), [(tensor.dtype, tensor.device.type) for tensor in tensors]
@@ -166,7 +179,6 @@ class Compiled:
         return hashlib.sha256(repr(facts).encode()).hexdigest()[:20]
 
     def _build(self, tensors: Sequence[Tensor], path: Path) -> None:
-        from torch._inductor.exc import InductorError
         from torch.fx.experimental.proxy_tensor import make_fx
 
         log.info("Compiling %s, once. Later runs load it from %s.", self._function.__name__, path.parent)
@@ -183,16 +195,12 @@ class Compiled:
             run = self._run_eagerly
             if not any(free):  # tracing first lets the function use autograd, which export alone does not
                 run = make_fx(lambda tensors: self._run_eagerly(tensors), tracing_mode="fake")(examples)
-            program = torch.export.export(_Traceable(run), examples, dynamic_shapes=(free,))
+            program = torch.export.export(
+                _Traceable(run), examples, dynamic_shapes=(free,), prefer_deferred_runtime_asserts_over_guards=True
+            )
             built = str(Path(scratch) / path.name)
-            try:
-                torch._inductor.aoti_compile_and_package(program, package_path=built, inductor_configs=options)
-            except InductorError as error:  # as with a compiler that is too old, or without Python's headers
-                lines = str(error).splitlines()
-                cause = next((line for line in lines if "error:" in line), lines[0])
-                log.warning("Compiling failed, so PoPT runs eagerly, which is slower: %s", cause[-200:])
-            else:
-                os.replace(built, path)
+            torch._inductor.aoti_compile_and_package(program, package_path=built, inductor_configs=options)
+            os.replace(built, path)
 
 
 class _Traceable(torch.nn.Module):

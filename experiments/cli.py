@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import logging
+import re
 import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -133,7 +134,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     parser, commands = make_parser()
     known = list(commands[argv[0]]._option_string_actions) if argv and argv[0] in commands else []
     spelling = {canonical(name): name for name in known}
-    words = []
+    words: list[str] = []
     for word in argv:
         name, equals, value = word.partition("=")
         if known and name.startswith("--") and name != "--":
@@ -143,6 +144,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
                     f"unknown option '{name}'. {advice if '?' in advice else f'See `popt {argv[0]} --help`.'}"
                 )
             word = spelling[canonical(name)] + equals + value
+        if re.match(r"-[\d.]", word) and words and words[-1].startswith("--"):  # argparse takes -1e-3 for an option
+            word = f"{words.pop()}={word}"
         words.append(word)
     return parser.parse_args(words)
 

@@ -9,7 +9,8 @@ from pydantic import Field
 from envsim import documents
 from envsim import task as tasks
 from envsim.documents import Document
-from envsim.settings import Count, Section, Seed, build, merge, section
+from envsim.errors import InputError
+from envsim.settings import Count, Section, Seed, build, canonical, merge, section, to_plain
 from envsim.task import Task
 from ippo.settings import PPO, Aids, Network
 
@@ -33,12 +34,17 @@ class Config(Section):
 
 
 def expand_task(document: Document, folder: Path = Path()) -> Document:
-    """Replaces a task that is named, or that has a base, with its settings in full."""
-    document = merge({}, document)
-    given = document.get("task")
-    if isinstance(given, str) or (isinstance(given, dict) and "base" in given):
-        document["task"] = documents.resolve(given, tasks.PRESETS, folder)
-    return document
+    """Spells out a task that is named, or has a base, so that it replaces whatever task it is laid over."""
+    named = {key: value for key, value in document.items() if canonical(key) == "task" and isinstance(value, str)}
+    rest = merge({}, {key: value for key, value in document.items() if key not in named})
+    changes = rest.get("task") or {}
+    if isinstance(changes, dict) and (named or "base" in changes):
+        given = {"base": next(iter(named.values()), None)} | changes
+        try:
+            rest["task"] = to_plain(tasks.load_task(documents.resolve(given, tasks.PRESETS, folder)))
+        except InputError as error:
+            raise InputError(f"task: {error}") from None
+    return rest
 
 
 def with_task(source: Any, task: str | None) -> Document:

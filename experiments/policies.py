@@ -27,14 +27,15 @@ def scripted_policy(name: str) -> Policy:
 def policy_and_task(
     source: str | None, task: Any = None, changes: dict[str, Any] | None = None, sample_seed: int | None = None
 ) -> tuple[Policy, Task]:
-    """A trained policy brings its own task, and takes its kind of observation along to any other."""
+    """A trained policy brings its own task, and takes its sensors along to any other."""
     if source is not None and canonical(source) in SCRIPTED and not Path(source).exists():
         policy = scripted_policy(source)
         return policy, load_task(load_task(task or "paper", policy.needs), changes)
     if source is not None and not Path(source).expanduser().exists():
         raise InputError(f"'{source}' is not a run folder, a checkpoint or a scripted policy ({', '.join(SCRIPTED)})")
     actor = load_policy(runs.latest_run().folder if source is None else source)
-    own = load_task(task or actor.task, {"observation": to_plain(actor.task.observation)})
+    lidar = {"rays": actor.task.lidar.rays, "range": actor.task.lidar.range}
+    own = load_task(task or actor.task, {"observation": to_plain(actor.task.observation), "lidar": lidar})
     return NetworkPolicy(actor, sample_seed), load_task(own, changes)
 
 

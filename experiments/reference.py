@@ -1,5 +1,6 @@
 """Lists the settings, from their one definition, for `--help` and for docs/settings.md."""
 
+import itertools
 import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 import pydantic
 
 from envsim.settings import to_plain
+from experiments.config import Config
 
 
 class Setting(NamedTuple):
@@ -34,6 +36,19 @@ def _as_typed(value: Any) -> str:
     return f"{value:g}" if isinstance(value, float) else json.dumps(value).strip('"')
 
 
-def markdown_table(cls: Any) -> str:
-    rows = [f"| `{setting.path}` | `{setting.default}` | {setting.help} |" for setting in settings_of(cls)]
-    return "\n".join(["| Setting | Default | Meaning |", "|---|---|---|", *rows])
+def settings_page() -> str:
+    lines = [
+        "# Settings",
+        "",
+        "The keys of a config, which are also options of `popt train`. A task's file leaves out `task.`. The defaults",
+        "are the `default` recipe on the `paper` task. Where the default is a pair, give one number or `[low, high]`.",
+        "`python -m experiments.reference` writes this page from the code.",
+    ]
+    for section, settings in itertools.groupby(settings_of(Config), lambda setting: setting.path.rpartition(".")[0]):
+        lines += ["", f"## {section or 'The run'}", "", "| Key | Default | Meaning |", "|---|---|---|"]
+        lines += [f"| `{setting.path}` | `{setting.default}` | {setting.help} |" for setting in settings]
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    print(settings_page(), end="")

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 import time
 
 from tqdm import tqdm
@@ -65,7 +66,7 @@ def _learn(trainer: Trainer, config: Config, run: Run, curves: Curves, show_prog
     with tqdm(
         total=iterations, initial=trainer.iteration, bar_format=layout, disable=not show_progress, mininterval=1
     ) as bar:
-        saved_at = time.monotonic()
+        saved_at = -math.inf
         while trainer.iteration < iterations:
             began = time.monotonic()
             row = trainer.iterate()

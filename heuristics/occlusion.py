@@ -32,6 +32,8 @@ class OcclusionPusher(Policy):
         self._layout, self._radius = observation_layout(env.task), env.task.agents.radius
         if not {"goal", "ray_classes"} <= self._layout.keys():
             raise InputError("occlusion-based pushing needs observation.kind popt, with observation.ray_classes")
+        if env.task.goal.heading is not None:
+            raise InputError("occlusion-based pushing does not steer the payload's heading")
         return torch.zeros(env.num_envs, env.num_agents, 2, device=env.device)  # at first, look mid-arena
 
     def act(self, groups: Mapping[Group, Any], memory: Tensor) -> tuple[Tensor, Tensor]:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from envsim.env import Env
+from envsim.errors import InputError
 from envsim.geometry import Convex
 from envsim.policy import Group, Policy
 from envsim.state import Load, Motion, RigidMotion, State
@@ -30,6 +31,8 @@ class Teacher(Policy):
     reads = ("state",)
 
     def start(self, env: Env) -> Tensor:
+        if env.task.goal.heading is not None:
+            raise InputError("the teacher does not steer the payload's heading; train a policy for goal.heading")
         self._radius = env.task.agents.radius
         self._routes = Routes(env.task, env.arena, env.state) if env.task.obstacles.total else None
         # Each env remembers which route is its own, since finished envs may leave the batch.

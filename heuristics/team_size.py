@@ -1,6 +1,8 @@
 """How many agents a job takes: by a rule of thumb from the physics, or by trying."""
 
+import itertools
 import math
+import statistics
 from dataclasses import dataclass
 
 from envsim.episodes import play_many
@@ -11,7 +13,7 @@ from envsim.regions import plan_regions
 from envsim.task import MAX_AGENTS, Task, load_task
 
 # Fitted to the teacher on `floor`. docs/deploy.md compares the rule with measurement.
-USEFUL_SHARE = 0.86  # of a front-row agent's force
+USEFUL_SHARE = 0.85  # of a front-row agent's force
 LONG_TRIP = 0.7  # of the longest that the regions allow: about one in twenty is longer
 APPROACH = 1.5  # times the steps of a straight run to the payload, for getting behind it and forming up
 DEEPEST_CROWD = 30  # rows; agents farther back add nothing
@@ -37,7 +39,7 @@ class Job:
     abreast: float  # agents that fit side by side behind the payload
     distance: float  # m that the payload travels
     approach_steps: float
-    force: float  # N, of an average agent
+    capacities: tuple[float, ...]  # N, of agent 0, 1, ... repeated over the team
     useful_share: float  # of that
     steps_of_charge: float  # at full force
 
@@ -46,7 +48,7 @@ class Job:
         agents, payload, regions = task.agents, task.payload, plan_regions(task)
         mass = max(payload.mass_range(outline)[1] for outline in payload.outlines)
         width = min(outline.width * payload.size_range(outline)[0] for outline in payload.outlines)
-        capacities = agents.capacities or agents.capacity
+        capacities = agents.capacities or (sum(agents.capacity) / 2,)
         force = sum(capacities) / len(capacities)
         across = regions.goal.right - regions.payload.left
         aside = max(regions.goal.top - regions.payload.bottom, regions.payload.top - regions.goal.bottom)
@@ -63,10 +65,14 @@ class Job:
             abreast=width / (2 * agents.radius),
             distance=max(distance, 0),
             approach_steps=APPROACH * _steps(task, walk, force, agents.mass) + agents.delay,
-            force=force,
+            capacities=capacities,
             useful_share=USEFUL_SHARE * math.prod(share for share, applies in handicaps if applies),
-            steps_of_charge=math.inf if agents.battery is None else sum(agents.battery) / 2 * math.sqrt(2),
+            steps_of_charge=math.inf if agents.battery is None else agents.battery[0] * math.sqrt(2),
         )
+
+    def force(self, agents: int) -> float:
+        """Of the average agent in a team of this size, in N."""
+        return statistics.fmean(itertools.islice(itertools.cycle(self.capacities), max(agents, 1)))
 
     def pushers(self, agents: float) -> float:
         """How many of a team get their force to the payload. Those behind the front row help less and less."""
@@ -76,7 +82,10 @@ class Job:
 
 def by_rule(task: Task, max_agents: int) -> Team:
     """The fewest agents, up to `max_agents`, that overcome the floor and arrive before time or charge runs out."""
-    job, max_agents = Job.of(task), min(max_agents, MAX_AGENTS)
+    if task.goal.heading is not None:
+        raise InputError("the rule does not cover goal.heading; measure the team instead (--measure)")
+    max_agents = min(max_agents, MAX_AGENTS)
+    job = Job.of(task)
     budget = min(task.max_steps, job.steps_of_charge)
     for agents in range(1, max_agents + 1):
         if (steps := _steps_needed(task, job, agents)) <= budget:
@@ -134,7 +143,9 @@ def _survivors(task: Task, agents: int) -> int:
 
 def _steps_needed(task: Task, job: Job, agents: int) -> float:
     pushers = job.pushers(_survivors(task, agents))
-    pushing = _steps(task, job.distance, pushers * job.force - job.friction, job.mass + pushers * task.agents.mass)
+    pushing = _steps(
+        task, job.distance, pushers * job.force(agents) - job.friction, job.mass + pushers * task.agents.mass
+    )
     return job.approach_steps + pushing
 
 
@@ -143,12 +154,12 @@ def _limit(task: Task, budget: float) -> str:
 
 
 def _reasoning(task: Task, job: Job, agents: int, steps: float, budget: float) -> str:
-    alive, fewer = _survivors(task, agents), _steps_needed(task, job, agents - 1)
+    alive, fewer, each = _survivors(task, agents), _steps_needed(task, job, agents - 1), job.force(agents)
     sentences = [
         f"The floor holds the {job.mass:.3g} kg payload with {job.friction:.3g} N.",
         f"{agents - alive} of {agents} agents may fail." * (alive < agents),
-        f"About {job.abreast:.0f} agents fit abreast behind it, and {alive} of {job.force:.3g} N each bring about "
-        f"{job.pushers(alive) * job.force:.3g} N to bear.",
+        f"About {job.abreast:.0f} agents fit abreast behind it, and {alive} of {each:.3g} N each bring about "
+        f"{job.pushers(alive) * each:.3g} N to bear.",
         f"A long trip of {job.distance:.1f} m then takes about {steps:.0f} steps, within {_limit(task, budget)}.",
         f"One fewer would {'not move it' if fewer == math.inf else f'take about {fewer:.0f}'}." * (agents > 1),
     ]
@@ -156,7 +167,10 @@ def _reasoning(task: Task, job: Job, agents: int, steps: float, budget: float) -
 
 
 def _shortfall(task: Task, job: Job, max_agents: int, budget: float) -> str:
-    holding, most_force = f"the floor holds the payload with {job.friction:.3g} N", job.pushers(MAX_AGENTS) * job.force
+    holding, most_force = (
+        f"the floor holds the payload with {job.friction:.3g} N",
+        job.pushers(MAX_AGENTS) * job.force(MAX_AGENTS),
+    )
     if enough := next((n for n in range(max_agents + 1, MAX_AGENTS + 1) if _steps_needed(task, job, n) <= budget), 0):
         return f"too few agents: {holding}, which takes a team of {enough}, and at most {max_agents} are at hand"
     if not _survivors(task, MAX_AGENTS):

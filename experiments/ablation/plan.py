@@ -1,5 +1,6 @@
 """From studies to the runs and evaluations that they need, each listed once, and to where each is kept."""
 
+import functools
 import hashlib
 import json
 import re
@@ -15,7 +16,8 @@ from envsim.task import Task, load_task
 from experiments.ablation.study import Study, Variant
 from experiments.config import Config, load_config
 from experiments.policies import scripted_policy
-from experiments.runs import CONFIG_FILE, Run
+from experiments.runs import CONFIG_FILE, MOVABLE, Run
+from ippo.policy import check_fits
 
 Source = Config | str
 """What makes a policy: a training run, or the name of a scripted one."""
@@ -64,8 +66,10 @@ def _trials_of(variant: Variant, study: Study, recipe: Config) -> list[Trial]:
     for sweep in study.sweeps if variant.sweeps else ():
         for value in sweep.values:
             points.append((load_task(task, {sweep.setting: value}), study.sweep_episodes, sweep.setting, value))
-    for point in points:
-        substeps(point[0]), plan_regions(point[0])
+    for played, *_ in points:
+        substeps(played), plan_regions(played)
+        if not variant.policy:
+            check_fits(config.task, played)
     return [Trial(variant.name, source, *point) for source in sources for point in points]
 
 
@@ -75,25 +79,30 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         found = (Run(path.parent) for path in sorted(folder.glob(f"training/*/*/{CONFIG_FILE}")))
-        self._runs = {run.config(): run for run in found}
+        self._runs = {_identity(run.config()): run for run in found}
 
     def run(self, config: Config, variant: str) -> Run:
         """Named variant/seed, so that TensorBoard's filter picks out a variant and overlays its seeds."""
-        if config not in self._runs:
+        if _identity(config) not in self._runs:
             run = Run(self.folder / "training" / slug(variant) / f"seed-{config.seed}")
             if run in self._runs.values():  # the name has served other settings
-                digest = _digest(to_plain(changed(config, {"seed": 0})))[:6]
-                run = Run(run.folder.parent.with_name(f"{slug(variant)}-{digest}") / run.folder.name)
-            self._runs[config] = run
-        return self._runs[config]
+                other_name = f"{slug(variant)}-{_identity(changed(config, {'seed': 0}))[:6]}"
+                run = Run(run.folder.parent.with_name(other_name) / run.folder.name)
+            self._runs[_identity(config)] = run
+        return self._runs[_identity(config)]
 
     def result(self, trial: Trial) -> Path:
-        source = trial.source if isinstance(trial.source, str) else to_plain(trial.source)
+        source = trial.source if isinstance(trial.source, str) else _identity(trial.source)
         return self.folder / "evaluations" / f"{_digest([source, to_plain(trial.task), trial.episodes])}.json"
 
 
 def slug(name: str) -> str:
     return "-".join(re.findall(r"\w+", name.casefold()))[:60] or "unnamed"
+
+
+@functools.cache
+def _identity(config: Config) -> str:
+    return _digest({key: value for key, value in to_plain(config).items() if key not in MOVABLE})
 
 
 def _digest(content: object) -> str:

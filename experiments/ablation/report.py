@@ -53,7 +53,8 @@ def write_report(name: str, study: Study, trials: Sequence[Trial], store: Store,
         charts.draw_sweep(folder / f"{stem}.png", sweep, swept, variants)
         body += [_tag("h2", f"Against {sweep.label or sweep.setting}"), _image(folder / f"{stem}.png")]
         lead, label = first_of[swept[0].variant], sweep.label or sweep.setting
-        panels = [_panel(lead, store, f"{label}: {value:g}", {sweep.setting: value}) for value in sweep.pictured]
+        played = [c.value for c in swept if c.variant == lead.variant and c.value in sweep.pictured]
+        panels = [_panel(lead, store, f"{label}: {value:g}", {sweep.setting: value}) for value in played]
         body += _episodes(folder / f"{stem}-episodes", panels, f"One layout, with {lead.variant}")
         body.append(f"<details><summary>All figures</summary>{_table(swept)}</details>")
 
@@ -111,7 +112,7 @@ def _table(cells: Iterable[Cell]) -> str:
     return "<table>" + "\n".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
 
 
-def _panel(trial: Trial, store: Store, title: str, changes: dict[str, float] | None = None) -> Panel:
+def _panel(trial: Trial, store: Store, title: str, changes: dict | None = None) -> Panel:
     run = store.run(trial.source, trial.variant) if isinstance(trial.source, Config) else None
     return Panel(title, load_task(trial.task, changes), policy_of(trial.source, run))
 

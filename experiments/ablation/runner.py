@@ -27,16 +27,20 @@ class Job:
     name: str
     source: Source
     run: Run | None
+    device: str
+    compile: bool
     trials: dict[Path, Trial] = field(default_factory=dict)
 
 
-def pending_jobs(trials: Sequence[Trial], store: Store) -> list[Job]:
+def pending_jobs(trials: Sequence[Trial], store: Store, recipe: Config) -> list[Job]:
     jobs: dict[Source, Job] = {}
     for trial in trials:
         run = store.run(trial.source, trial.variant) if isinstance(trial.source, Config) else None
         if not store.result(trial).exists() or (run and not run.evaluation.exists()):
             name = f"{trial.variant}, seed {trial.seed}" if run else trial.variant
-            jobs.setdefault(trial.source, Job(name, trial.source, run)).trials[store.result(trial)] = trial
+            jobs.setdefault(trial.source, Job(name, trial.source, run, recipe.device, recipe.compile)).trials[
+                store.result(trial)
+            ] = trial
     # Seed by seed, so that workers compile different things, and a stopped study has something of every variant.
     return sorted(jobs.values(), key=lambda job: job.source.seed if isinstance(job.source, Config) else 0)
 
@@ -59,11 +63,10 @@ def policy_of(source: Source, run: Run | None) -> Policy:
 
 def _complete(job: Job) -> None:
     torch.set_num_threads(1)
-    config = job.source if isinstance(job.source, Config) else None
-    if config and job.run and not job.run.evaluation.exists():
-        train(config, job.run, resume=True, show_progress=False)
+    if isinstance(job.source, Config) and job.run and not job.run.evaluation.exists():
+        train(job.source, job.run, resume=True, show_progress=False)
     policy = policy_of(job.source, job.run)
     for path, trial in job.trials.items():
-        options = {"device": config.device, "compile": config.compile} if config else {}
+        result = evaluate(trial.task, policy, trial.episodes, 0, job.device, job.compile)
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_json(path, dataclasses.asdict(evaluate(trial.task, policy, trial.episodes, **options)))  # type: ignore[arg-type]
+        write_json(path, dataclasses.asdict(result))

@@ -40,6 +40,10 @@ class Sweep(Section):
     pictured: Values = ()
     """Values at which the first variant is drawn."""
 
+    def __post_init__(self) -> None:
+        if not set(self.pictured) <= set(self.values):
+            raise ValueError("'pictured' must be among 'values'")
+
 
 @section
 class Study(Section):

@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
     folder = Path(args.out).expanduser() if args.out else runs.RUNS / "-".join(["ablate", *names])
     with runs.exclusively(folder):
         store, at_once = Store(folder), args.jobs or torch.get_num_threads()
-        jobs = runner.pending_jobs([trial for listed in trials.values() for trial in listed], store)
+        jobs = runner.pending_jobs([trial for listed in trials.values() for trial in listed], store, recipe)
         _announce(jobs, at_once, folder)
         try:
             failures = runner.run_jobs(jobs, at_once)

@@ -164,3 +164,9 @@ def test_nothing_of_the_goal_reaches_the_no_goal_observation():
         return torch.stack([env.step(chase(env)).obs for _ in range(20)])
 
     assert torch.equal(sightings([1.0, 1.0, 0.0]), sightings([1.2, -1.0, 2.0]))
+
+
+def test_observing_lets_no_time_pass():
+    changes = {"agents": {"delay": 1, "battery": 5}, "obstacles": {"count": 2, "moving": 2}}
+    env, _ = started("floor", observation={"charge": True}, **changes)
+    assert torch.equal(drive(env, (1, 0), 3).obs, env.observe())

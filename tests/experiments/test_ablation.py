@@ -46,10 +46,14 @@ def test_the_papers_studies_vary_only_what_they_claim_to(recipe):
     assert configs("scale", recipe)["PoPT, plain"] == observability["PoPT, plain"]
 
 
-def test_unequal_budgets_are_refused():
-    study = build(Study, {"variants": [{"name": "a"}, {"name": "b", "train": {"ppo.iterations": 9}}]})
-    with pytest.raises(InputError, match="equal budgets"):
-        plan(study, Config())
+@pytest.mark.parametrize(
+    ("train", "cause"),
+    [({"ppo.iterations": 9}, "equal budgets"), ({"task.observation.kind": "full_state"}, "exactly 3 agents")],
+)
+def test_a_study_that_cannot_work_is_refused_before_any_training(train, cause):
+    variants, sweep = [{"name": "a"}, {"name": "b", "train": train}], {"setting": "agents.count", "values": [3, 5]}
+    with pytest.raises(InputError, match=cause):
+        plan(build(Study, {"variants": variants, "sweeps": [sweep]}), Config())
 
 
 def test_a_users_study_shares_runs_reports_and_carries_on(popt):

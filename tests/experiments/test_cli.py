@@ -29,7 +29,9 @@ from tests.experiments.commands import TINY
         ("eval teacher --episodes 0", "--episodes"),
         ("render teacher --out policy.pt", ".gif"),
         ("deploy --mass -1", "--mass"),
-        ("deploy --mass 30 --max-agents 5", "too few agents"),
+        ("deploy --mass 12 --max-agents 5", "too few agents"),
+        ("deploy --task.goal.heading 90", "goal.heading"),
+        ("eval teacher --task.drag -1e-3", "drag: should be greater than or equal to 0"),
         ("ablate --study rewards", "Did you mean 'reward'?"),
         ("fly", "invalid choice"),
     ],
@@ -72,6 +74,7 @@ def test_a_full_state_policy_says_why_it_cannot_serve_another_team(popt):
 
 def test_a_task_with_another_lidar_is_refused(popt, run):
     assert "ranges (36)" in popt("eval", "--task.lidar.rays", 36, status=2).err
+    assert "lidar.range of 2 m" in popt("eval", "--task.lidar.range", 3, status=2).err
 
 
 def test_render_draws_the_payload_where_it_is(popt):

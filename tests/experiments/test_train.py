@@ -141,3 +141,15 @@ def test_a_users_config_builds_on_a_preset_and_a_task_file(tmp_path):
     config = load_config("mine/run.yaml", {"ppo.clip": "1e-1"})
     assert (config.task.payload.mass, config.task.payload.turns, config.task.agents.count) == ((5, 5), True, 4)
     assert (config.ppo.epochs, config.ppo.clip, config.ppo.minibatch) == (1, 0.1, 256)
+
+
+@pytest.mark.parametrize("lines", ["task: floor\ntask.payload.mass: 5", "task.payload.mass: 5\ntask: floor"])
+def test_a_named_task_and_a_dotted_key_both_count(lines):
+    Path("run.yaml").write_text(lines)
+    payload = load_config("run.yaml").task.payload
+    assert (payload.mass, payload.turns) == ((5, 5), True)
+
+
+def test_a_named_task_replaces_the_inherited_one():
+    config = load_config({"base": "floor", "task": "paper"})
+    assert config.task == load_config("default").task and config.ppo == load_config("floor").ppo

@@ -1,0 +1,52 @@
+"""The docs' examples run, and what is generated is current."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from envsim import make_env
+from experiments.ablation.plan import plan
+from experiments.ablation.study import load_study
+from experiments.config import Config, load_config
+from experiments.reference import settings_page
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def saved(examples):
+    """Each starts with a comment that names its file."""
+    paths = [Path(example.split()[1]) for example in examples]
+    for path, example in zip(paths, examples, strict=True):
+        path.write_text(example)
+    return paths
+
+
+def test_the_python_example_runs():
+    (example,) = blocks("simulator.md", "python")
+    exec(example, {})
+
+
+def test_the_yaml_examples_load():
+    *tasks, config = saved(blocks("tasks.md", "yaml"))
+    assert [make_env(task, 2, compile=False).reset().shape[1:] for task in tasks] == [(6, 78), (3, 80), (3, 78)]
+    assert load_config(config).task.agents.count == 6
+    (study,) = saved(blocks("studies.md", "yaml"))
+    assert len(plan(load_study(str(study))[1], Config())) == (3 * 3 + 1) * 4
+
+
+def test_the_settings_page_is_current():
+    assert (ROOT / "docs/settings.md").read_text() == settings_page(), (
+        "python -m experiments.reference > docs/settings.md"
+    )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
