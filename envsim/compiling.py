@@ -31,15 +31,11 @@ Mode = bool | Literal["any", "cached"]
 Axes = Mapping[int, str]
 """The axes of one argument that may have any size. Axes with the same name have the same size."""
 
-Named = dict[str, Tensor]
-
 # The compiler lays out its loops for these sizes. The result is right for all.
 TYPICAL_SIZES = {"envs": 2048, "agents": 3, "phantoms": 11}
 
 # Threads meet after every loop that they share. In a small batch that costs more than sharing a short loop saves.
 SHORTEST_SHARED_LOOP = {"small": 200_000, "large": 1}  # elements, at the typical sizes
-
-EAGER_SLICE = 2**20  # elements
 
 INDUCTOR_OPTIONS = {
     # Left alone, the compiler stores any value that is used twice, even one of agents x agents x rays.
@@ -52,49 +48,6 @@ INDUCTOR_OPTIONS = {
     "cpp.vec_isa_ok": True,
     "aot_inductor.precompile_headers": False,
 }
-
-
-def repeat(body: Callable[[Named], Named], times: Tensor, carried: Named, given: Named) -> Named:
-    """Updates `carried` with `body(carried | given)`, again and again. Compiled, the body is built only once.
-
-    `times` is a scalar on the CPU, so that counting never waits for a GPU.
-    """
-    names = [*carried, *given]
-
-    def once(left: Tensor, *tensors: Tensor) -> tuple[Tensor, ...]:
-        updated = body(dict(zip(names, tensors, strict=True)))
-        return left - 1, *(updated[name] for name in carried)
-
-    state = times, *carried.values()
-    if torch.compiler.is_compiling():
-        state = torch.ops.higher_order.while_loop(lambda left, *_: left > 0, once, state, tuple(given.values()))
-    else:
-        for _ in range(int(times)):
-            state = once(*state, *given.values())
-    return dict(zip(carried, state[1:], strict=True))
-
-
-def stored(values: Tensor) -> Tensor:
-    """The same values. The compiler keeps them in memory, where it might have worked them out again at each use."""
-    if not torch.compiler.is_compiling():
-        return values.contiguous()
-    values = values.contiguous()
-    return values.as_strided(values.shape, values.stride())
-
-
-def env_major(rows: Sequence[Tensor]) -> Tensor:
-    """Rows [bodies, ..., envs] as one table [envs, bodies, rows, ...], by a single transposition in tiles."""
-    bodies, *middle, envs = rows[0].shape
-    table = torch.stack([row.reshape(-1, envs) for row in rows]).view(len(rows), bodies, -1, envs).transpose(0, 1)
-    return stored(table.permute(3, 0, 1, 2)).view(envs, bodies, len(rows), *middle)
-
-
-def in_slices(function: Callable[..., Tensor], *tensors: Tensor, work_per_row: int) -> Tensor:
-    """`function(*tensors)`, whose rows are independent. Eagerly, a slice at a time, to keep its intermediates small."""
-    if torch.compiler.is_compiling():
-        return function(*tensors)
-    slices = (tensor.split(max(1, EAGER_SLICE // work_per_row)) for tensor in tensors)
-    return torch.cat([function(*rows) for rows in zip(*slices, strict=True)])
 
 
 class Compiled:
@@ -213,9 +166,8 @@ class _Traceable(torch.nn.Module):
 
 
 def cache_folder() -> Path:
-    return Path(
-        os.environ.get("POPT_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "popt"
-    )
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("POPT_CACHE") or caches / "popt")
 
 
 @functools.cache

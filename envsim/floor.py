@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from envsim.compiling import stored
+from envsim.layout import stored
 from envsim.rules import Dials, Rules
 from envsim.state import Load, RigidMotion
 from envsim.vec import Vec

@@ -6,7 +6,6 @@ import torch
 
 from envsim.episodes import play_many
 from envsim.policy import Policy
-from envsim.state import REWARD_TERMS
 from envsim.task import Reward, Task
 from experiments.statistics import wilson_interval
 
@@ -36,7 +35,7 @@ def evaluate(
 ) -> Evaluation:
     played = play_many(task, policy, episodes, seed, device, compile)
     delivered = int(played.delivered.sum())
-    weights = torch.tensor([getattr(Reward(), term) for term in REWARD_TERMS])
+    weights = torch.tensor(Reward().weights)
     return Evaluation(
         agents=task.agents.count,
         episodes=episodes,

@@ -1,16 +1,14 @@
-"""How many agents a job takes: by a rule of thumb from the physics, or by trying."""
+"""How many agents a job takes, by a rule of thumb from the physics."""
 
 import itertools
 import math
 import statistics
 from dataclasses import dataclass
 
-from envsim.episodes import play_many
 from envsim.errors import InputError
 from envsim.limits import top_speed_time
-from envsim.policy import Policy
 from envsim.regions import plan_regions
-from envsim.task import MAX_AGENTS, Task, load_task
+from envsim.task import MAX_AGENTS, Task
 
 # Fitted to the teacher on `floor`. docs/deploy.md compares the rule with measurement.
 USEFUL_SHARE = 0.85  # of a front-row agent's force
@@ -40,7 +38,7 @@ class Job:
     distance: float  # m that the payload travels
     approach_steps: float
     capacities: tuple[float, ...]  # N, of agent 0, 1, ... repeated over the team
-    useful_share: float  # of that
+    useful_share: float  # of an agent's force
     steps_of_charge: float  # at full force
 
     @staticmethod
@@ -93,42 +91,6 @@ def by_rule(task: Task, max_agents: int) -> Team:
     raise ImpossibleJobError(_shortfall(task, job, max_agents, budget))
 
 
-def by_trial(
-    task: Task,
-    policy: Policy,
-    max_agents: int,
-    rate: float = 0.95,
-    episodes: int = 200,
-    seed: int = 0,
-    device: str = "cpu",
-) -> Team:
-    """The smallest team that delivers `rate` of the episodes within the task's max_steps.
-
-    It doubles the team until one does, then bisects, so it takes it that more agents do no worse in between.
-    """
-    rates: dict[int, float] = {}
-
-    def is_enough(agents: int) -> bool:
-        played = play_many(load_task(task, {"agents.count": agents}), policy, episodes, seed, device)
-        rates[agents] = int(played.delivered.sum()) / episodes
-        return rates[agents] >= rate
-
-    def tried() -> str:
-        return ", ".join(f"{agents}: {share:.1%}" for agents, share in sorted(rates.items()))
-
-    too_few, enough = 0, 1
-    while not is_enough(enough):
-        if enough >= min(max_agents, MAX_AGENTS):
-            raise ImpossibleJobError(
-                f"no team of up to {enough} delivers {rate:.0%} within {task.max_steps} steps ({tried()})"
-            )
-        too_few, enough = enough, min(2 * enough, max_agents, MAX_AGENTS)
-    while enough - too_few > 1:
-        middle = (too_few + enough) // 2
-        too_few, enough = (too_few, middle) if is_enough(middle) else (middle, enough)
-    return Team(enough, f"Delivered within {task.max_steps} steps, of {episodes} layouts, by team size: {tried()}.")
-
-
 def _steps(task: Task, distance: float, force: float, mass: float) -> float:
     """To cover a distance from rest under a steady net force: at top speed, or accelerating if drag is slight."""
     if force <= 0:
@@ -167,10 +129,8 @@ def _reasoning(task: Task, job: Job, agents: int, steps: float, budget: float) -
 
 
 def _shortfall(task: Task, job: Job, max_agents: int, budget: float) -> str:
-    holding, most_force = (
-        f"the floor holds the payload with {job.friction:.3g} N",
-        job.pushers(MAX_AGENTS) * job.force(MAX_AGENTS),
-    )
+    holding = f"the floor holds the payload with {job.friction:.3g} N"
+    most_force = job.pushers(MAX_AGENTS) * job.force(MAX_AGENTS)
     if enough := next((n for n in range(max_agents + 1, MAX_AGENTS + 1) if _steps_needed(task, job, n) <= budget), 0):
         return f"too few agents: {holding}, which takes a team of {enough}, and at most {max_agents} are at hand"
     if not _survivors(task, MAX_AGENTS):

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from envsim.compiling import stored
+from envsim.layout import stored
 from envsim.lidar import HIT_CLASSES
 from envsim.observations import observation_layout, observation_size
 from envsim.task import Task

@@ -76,3 +76,7 @@ class Aids(Section):
     """Up to this many discs stop rays but touch nothing, so that the policy learns about crowds."""
     friction_ramp: Range[Share] = (0.2, 0.6)
     """Shares of the run between which floor friction rises from zero, so that a lone push earns something at first."""
+
+    def friction_scale(self, progress: float) -> float:
+        start, end = self.friction_ramp
+        return 1.0 if progress >= end else 0.0 if progress <= start else (progress - start) / (end - start)

@@ -65,10 +65,8 @@ class Trainer:
 
     def iterate(self) -> dict[str, float]:
         """Collects one rollout and learns from it. Returns what to log; episode figures only if some ended."""
-        progress, (start, end) = self.iteration / self._ppo.iterations, self._aids.friction_ramp
-        self.env.set_friction_scale(
-            1.0 if progress >= end else 0.0 if progress <= start else (progress - start) / (end - start)
-        )
+        progress = self.iteration / self._ppo.iterations
+        self.env.set_friction_scale(self._aids.friction_scale(progress))
         obs = self.env.reset() if self._obs is None else self._obs
         rollout, self._obs = self.collector.collect(obs)
         learning = {f"learning/{name}": value for name, value in self.learner.update(rollout, progress).items()}
@@ -81,20 +79,16 @@ class Trainer:
 
     def _episode_means(self, rollout: Rollout) -> dict[str, Tensor]:
         ended = rollout.terminated | rollout.truncated
-        steps, *sums = (rollout.episodes * ended[:, None]).sum((0, 2)) / ended.sum()
-        weights = self.env.task.reward
-        terms = {
-            f"reward/{name}": getattr(weights, name) * total for name, total in zip(REWARD_TERMS, sums, strict=True)
-        }
-        return terms | {
+        means = (rollout.episodes * ended[:, None]).sum((0, 2)) / ended.sum()
+        steps, sums = means[0], means[1:]
+        own, papers = sums * sums.new_tensor([self.env.task.reward.weights, Reward().weights])
+        return {f"reward/{name}": total for name, total in zip(REWARD_TERMS, own, strict=True)} | {
             "episode/count": ended.sum().float(),
             "episode/delivery_rate": sums[0],
             "episode/length": steps,
             "episode/energy": -sums[3],
-            "episode/return": torch.stack(list(terms.values())).sum(),
-            "episode/paper_return": torch.stack(
-                [getattr(Reward(), n) * s for n, s in zip(REWARD_TERMS, sums, strict=True)]
-            ).sum(),
+            "episode/return": own.sum(),
+            "episode/paper_return": papers.sum(),
         }
 
     def state_dict(self) -> dict[str, Any]:

@@ -9,7 +9,8 @@ from envsim.task import load_task
 from experiments.evaluation import evaluate
 from experiments.policies import policy_and_task, task_changes
 from experiments.rendering import gif_path, render
-from heuristics import team_size
+from heuristics.team_size import by_rule
+from heuristics.team_trials import by_trial
 
 
 def run(args: argparse.Namespace) -> None:
@@ -31,9 +32,9 @@ def run(args: argparse.Namespace) -> None:
 
     if args.measure:
         # Other layouts than the report's, which would otherwise be flattered by the choice.
-        team = team_size.by_trial(task, policy, args.max_agents, args.rate, args.episodes, args.seed + 1, args.device)
+        team = by_trial(task, policy, args.max_agents, args.rate, args.episodes, args.seed + 1, args.device)
     else:
-        team = team_size.by_rule(task, args.max_agents)
+        team = by_rule(task, args.max_agents)
     task = load_task(task, {"agents.count": team.agents})
     result = evaluate(task, policy, args.episodes, args.seed, args.device)
     render(task, policy, path, args.seed)

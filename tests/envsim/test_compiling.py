@@ -6,8 +6,9 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from envsim import Env, load_task, make_env
+from envsim import Env, load_task, make_env, transition
 from envsim.compiling import cache_folder
+from envsim.rules import Rules
 from tests.scenes import SHAPES, chase
 
 EVERYTHING = {
@@ -40,6 +41,14 @@ def test_compiled_agrees_with_eager_at_every_size_from_one_build(name, changes):
         assert compiled.is_compiled and not eager.is_compiled
         builds.append(sorted(cache_folder().glob("*.pt2")))
     assert all(found == builds[0] for found in builds)
+
+
+def test_the_whole_step_is_one_graph_under_torch_compile():
+    env, twin = (make_env("paper", 8, compile=False) for _ in range(2))
+    env.reset(), twin.reset()
+    whole = torch.compiler.allow_in_graph(lambda *tensors: transition.step(Rules.of(env.task), *tensors))
+    env._transition.function = torch.compile(lambda *tensors: whole(*tensors), fullgraph=True, backend="aot_eager")
+    assert torch.allclose(env.step(chase(env)).obs, twin.step(chase(twin)).obs)
 
 
 def python(code, **environment):

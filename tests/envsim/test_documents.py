@@ -54,6 +54,8 @@ def test_untidy_files_give_the_same_task(tmp_path, content):
         ("goal:\n  heading: 90", "payload.turns"),
         ("payload:\n\tmass: 3", "line 2: a tab"),
         ("dt: 0.1\nDT: 0.2", "line 2: duplicate key"),
+        ("", "it is empty"),
+        ("base:", "'base' needs"),
         ("- 1\n- 2", "expected 'key: value'"),
         ("dt: !!python/object/apply:os.getcwd []", "tags are not supported"),
         ("dt: 0.1 # é".encode("latin-1"), "UTF-8"),

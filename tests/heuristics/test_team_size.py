@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 
 from envsim import load_task
 from heuristics.teacher import Teacher
-from heuristics.team_size import ImpossibleJobError, by_rule, by_trial
+from heuristics.team_size import ImpossibleJobError, by_rule
+from heuristics.team_trials import by_trial
 
 
 def team(most=1000, **changes):
