@@ -28,9 +28,10 @@ class MLP(nn.Module):
     def extra_repr(self) -> str:
         return self._activation.__name__
 
-    def initialise(self, generator: torch.Generator, output_gain: float) -> None:
+    def initialise(self, generator: torch.Generator) -> None:
+        """Outputs start near zero. A critic's random values would swamp the first rewards and steer the actor."""
         for weight in self.weights:
-            nn.init.orthogonal_(weight, output_gain if weight is self.weights[-1] else math.sqrt(2), generator)
+            nn.init.orthogonal_(weight, 0.01 if weight is self.weights[-1] else math.sqrt(2), generator)
 
     def forward(self, values: Tensor) -> Tensor:
         for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
@@ -85,8 +86,8 @@ class ActorCritic(nn.Module):
         super().__init__()
         self.actor = Actor(task, network)
         self.critic = Critic(self.actor.features.size, task.agents.count, network)
-        self.actor.mean.initialise(generator, output_gain=0.01)
-        self.critic.value.initialise(generator, output_gain=1.0)
+        self.actor.mean.initialise(generator)
+        self.critic.value.initialise(generator)
 
     def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The actions' mean and log standard deviation, and the values."""
