@@ -1,6 +1,7 @@
 """The docs' examples run, and what is generated is current."""
 
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -27,9 +28,12 @@ def saved(examples):
     return paths
 
 
-def test_the_python_example_runs():
-    (example,) = blocks("simulator.md", "python")
-    exec(example, {})
+def test_the_python_examples_run():
+    shutil.copytree(ROOT / "tests/fixtures/format-1", "runs/first")
+    examples = blocks("simulator.md", "python") + blocks("training.md", "python")
+    assert len(examples) == 2
+    for example in examples:
+        exec(example, {})
 
 
 def test_the_yaml_examples_load():
