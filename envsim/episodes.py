@@ -12,6 +12,7 @@ from envsim.env import Env
 from envsim.policy import Policy
 from envsim.state import State
 from envsim.task import Task
+from envsim.transition import Step
 
 CHECK_EVERY = 8  # steps between looks at which envs are still playing
 BATCH_ENVS, BATCH_PAIRS = 1024, 2_600_000  # the most envs, and pairs of agents, that play at once
@@ -75,24 +76,18 @@ def record(env: Env, policy: Policy) -> list[Frame]:
     return frames
 
 
-def _steps(env: Env, policy: Policy, obs: Tensor | None = None) -> Iterator[tuple]:
+def _steps(env: Env, policy: Policy, obs: Tensor | None = None) -> Iterator[tuple[Tensor, Tensor, Tensor, Step]]:
     """Per step: which envs are still in the batch, which of them are in their first episode, actions and Step."""
     obs = env.reset() if obs is None else obs
     memory, ids = policy.start(env), torch.arange(env.num_envs, device=env.device)
     playing = torch.ones_like(ids, dtype=torch.bool)
     for index in range(env.task.max_steps):
-        if (
-            index % CHECK_EVERY == 0 and playing.sum() <= 0.75 * env.num_envs
-        ):  # a few stragglers should not cost a batch
+        # Finished envs leave, so that a few stragglers do not cost a whole batch.
+        if index % CHECK_EVERY == 0 and playing.sum() <= 0.75 * env.num_envs:
             if not playing.any():
                 return
-            env, obs, memory, ids, playing = (
-                env.only(playing),
-                obs[playing],
-                memory[playing],
-                ids[playing],
-                playing[playing],
-            )
+            env = env.only(playing)
+            obs, memory, ids, playing = (rows[playing] for rows in (obs, memory, ids, playing))
         groups = {"sensors": obs, "state": env.state}
         actions, memory = policy.act({name: groups[name] for name in policy.reads}, memory)
         step = env.step(actions)

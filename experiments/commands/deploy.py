@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import json
+from typing import Any
 
 from envsim.errors import InputError
 from envsim.task import load_task
@@ -17,18 +18,7 @@ def run(args: argparse.Namespace) -> None:
     path, changes = gif_path(args.out), task_changes(args)
     if "agents.count" in changes:
         raise InputError("deploy picks the team itself; limit it with --max-agents, or use `popt eval --agents N`")
-    asked = {
-        "payload.mass": args.mass,
-        "payload.size": args.size,
-        "obstacles.count": args.obstacles,
-        "max_steps": args.deadline,
-    }
-    job = {key: value for key, value in asked.items() if value is not None} | (
-        {"payload.density": None} if args.mass else {}
-    )
-    policy, task = policy_and_task(
-        args.policy or "teacher", args.task or "floor", {"agents.formation": "even", **job, **changes}
-    )
+    policy, task = policy_and_task(args.policy or "teacher", args.task or "floor", _job(args) | changes)
 
     if args.measure:
         # Other layouts than the report's, which would otherwise be flattered by the choice.
@@ -40,12 +30,15 @@ def run(args: argparse.Namespace) -> None:
     render(task, policy, path, args.seed)
     seconds = None if result.steps is None else result.steps * task.dt
     if args.json:
-        print(
-            json.dumps(
-                dataclasses.asdict(result) | {"seconds": seconds, "reasoning": team.reasoning, "gif": str(path)},
-                indent=2,
-            )
-        )
+        more = {"seconds": seconds, "reasoning": team.reasoning, "gif": str(path)}
+        print(json.dumps(dataclasses.asdict(result) | more, indent=2))
     else:
-        print(f"Team: {team.agents}. {team.reasoning}\n{result}")
-        print(f"{'' if seconds is None else f'A delivery takes {seconds:.1f} s on average. '}Wrote {path}")
+        duration = "" if seconds is None else f"A delivery takes {seconds:.1f} s on average. "
+        print(f"Team: {team.agents}. {team.reasoning}\n{result}\n{duration}Wrote {path}")
+
+
+def _job(args: argparse.Namespace) -> dict[str, Any]:
+    """The options, as settings of the task."""
+    asked = {"payload.size": args.size, "obstacles.count": args.obstacles, "max_steps": args.deadline}
+    job = {key: value for key, value in asked.items() if value is not None} | {"agents.formation": "even"}
+    return job | {"payload.mass": args.mass, "payload.density": None} if args.mass else job

@@ -35,9 +35,7 @@ def run(args: argparse.Namespace) -> int:
         print(f"Stopped. Carry on with: {_popt()} train --resume --out {folder}", file=sys.stderr)
         return 130
     except DivergedError as error:
-        print(
-            f"popt: {error}. Earlier checkpoints are kept. Try a new run with a lower learning rate.", file=sys.stderr
-        )
+        print(f"popt: {error}. Earlier checkpoints are kept. Start anew with a lower learning rate.", file=sys.stderr)
         return 1
     render(config.task, NetworkPolicy(load_policy(target.folder)), target.gif, lidar=True)
     team = " --agents 2,10,50" if config.task.observation.kind != "full_state" else ""

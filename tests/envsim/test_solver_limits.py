@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from envsim import InputError, make_env
 from envsim.limits import substeps
-from tests.scenes import FAR_GOAL, SHAPES, chase, deepest_overlap
+from tests.scenes import FAR_GOAL, SHAPES, chase, deepest_overlap, drive, scene
 
 
 def jam(env, steps):
@@ -89,3 +89,11 @@ def test_ramming_and_thrashing_leave_no_overlap(obstacles):
 def test_what_the_solver_cannot_hold_is_refused():
     with pytest.raises(InputError, match=r"cannot hold.*heavier payload"):
         make_env("floor", changes={"payload.mass": 1e-5})
+
+
+def test_a_corner_does_not_pierce_a_thin_wall():
+    wall = {"obstacles.map": [{"at": [0.3, 0], "box": [0.004, 2]}], "agents.capacity": 3, "payload.angle": 5}
+    chain = [(-0.8 - 0.04 * k, 0) for k in range(3)]
+    env = scene("floor", chain, payload=(-0.6, 0), angle=0.09, changes=wall | {"payload.turns": False})
+    corners = drive(env, (1, 0), 40).final_state.payload_in_world().corner
+    assert corners.x.max() == pytest.approx(0.298, abs=0.001)
