@@ -7,7 +7,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import EngFormatter, LogLocator
 
 from experiments.ablation.results import CURVES, FIGURES, Cell
 from experiments.ablation.study import Sweep
@@ -49,8 +49,8 @@ def draw_sweep(path: Path, sweep: Sweep, cells: Sequence[Cell], variants: Sequen
                     _line(chart, variant, index, [cell.value for cell in points], rows, MARKERS[index % len(MARKERS)])
             if min(sweep.values) > 0 and max(sweep.values) >= 20 * min(sweep.values):
                 chart.set_xscale("log")
-                ticks = sweep.values[:: 1 + len(sweep.values) // 14]
-                chart.set_xticks(ticks, [f"{tick:g}" for tick in ticks], fontsize=8)
+                chart.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+                chart.xaxis.set_major_formatter("{x:g}")
                 chart.minorticks_off()
         _save(figure, path)
 

@@ -20,7 +20,8 @@ PAGE_FILE = "report.html"
 STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #2b3340; max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
 img { max-width: 100% } table { border-collapse: collapse; font-variant-numeric: tabular-nums; margin: 1rem 0 }
-th, td { padding: .3rem .8rem; border-bottom: 1px solid #dde1e8; text-align: right; vertical-align: top }
+td { white-space: nowrap }
+th, td { padding: .3rem .6rem; border-bottom: 1px solid #dde1e8; text-align: right; vertical-align: top }
 th:first-child, td:first-child { text-align: left } small { display: block; color: #667085 } .failed { color: #c02626 }
 """
 
