@@ -16,7 +16,7 @@ policy = $(if $(value POLICY),$(call quote,$(value POLICY)))
 .PHONY: help train eval gif deploy ablate tensorboard bench test lint
 
 help: ## List the targets
-	@sed -n 's/^\([a-z]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "make %-12s %s\n", $$1, $$2}'
+	@awk -F':.*## ' '/^[a-z]+:/ {printf "make %-12s %s\n", $$1, $$2}' Makefile
 
 train: $(READY) ## Train, evaluate and draw a policy [CONFIG=default|table1|floor|FILE]
 	@$(BIN)/popt train $(call option,--config,CONFIG) $(call option,--task,TASK) $(ARGS)

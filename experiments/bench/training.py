@@ -21,6 +21,12 @@ from ippo import load_policy
 TIMED_ITERATIONS = 2
 SEEDS = 0, 1, 2
 VMAS_LAYOUTS = 1000
+# A child's peak memory starts from its parent's, so a small process stands between the benchmark and the run.
+LAUNCHER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def figures(peer_python: str) -> Iterator[Figure]:
@@ -35,7 +41,7 @@ def figures(peer_python: str) -> Iterator[Figure]:
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        cold, cold_memory = _train(folder, "cold", SEEDS[0])
+        cold, _ = _train(folder, "cold", SEEDS[0])
         warm = [_train(folder, str(seed), seed) for seed in SEEDS]
         for seed, (seconds, _) in zip(SEEDS, warm, strict=True):
             yield Figure(
@@ -47,7 +53,6 @@ def figures(peer_python: str) -> Iterator[Figure]:
             yield Figure(f"  delivered of {VMAS_LAYOUTS:,} inside VMAS", 100 * share, "%")
         yield Figure("first run's extra time, with an empty cache", cold - warm[0][0], "s")
         yield Figure("peak memory of the default run", max(memory for _, memory in warm), "MB")
-        yield Figure("peak memory of any one process in the first run", cold_memory, "MB")
 
 
 def _benchmarl_iteration(python: str) -> float:
@@ -63,11 +68,8 @@ def _train(folder: Path, name: str, seed: int) -> tuple[float, float]:
     caches = {"POPT_CACHE": str(folder / "cache"), "TORCHINDUCTOR_CACHE_DIR": str(folder / "inductor")}
     command = [sys.executable, "-m", "experiments", "train", "--seed", str(seed), "--out", str(folder / name)]
     start = time.perf_counter()
-    with tempfile.TemporaryFile("w+") as output:
-        process = subprocess.Popen(command, env=os.environ | caches, stdout=output, stderr=output)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            output.seek(0)
-            raise RuntimeError(f"training failed:\n{output.read()}")
-    return time.perf_counter() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+    done = subprocess.run([sys.executable, "-c", LAUNCHER, *command], env=os.environ | caches, capture_output=True)
+    if done.returncode:
+        raise RuntimeError(f"training failed:\n{done.stderr.decode()}")
+    peak_bytes = int(done.stdout.split()[-1]) * (1 if sys.platform == "darwin" else 1024)
+    return time.perf_counter() - start, peak_bytes / 1e6
