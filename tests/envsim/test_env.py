@@ -167,6 +167,6 @@ def test_nothing_of_the_goal_reaches_the_no_goal_observation():
 
 
 def test_observing_lets_no_time_pass():
-    changes = {"agents": {"delay": 1, "battery": 5}, "obstacles": {"count": 2, "moving": 2}}
+    changes = {"agents.delay": 1, "agents.battery": 5, "obstacles": {"count": 2, "moving": 2}}
     env, _ = started("floor", observation={"charge": True}, **changes)
     assert torch.equal(drive(env, (1, 0), 3).obs, env.observe())
