@@ -25,7 +25,6 @@ def test_the_rule_beats_the_floor_and_never_gives_a_heavier_load_fewer_agents(ma
         {"payload": {"mass": 8, "size": 0.1}},
         {"payload": {"mass": 8, "friction": 0.6}},
         {"agents": {"capacity": 0.6}},
-        {"agents": {"capacities": [0.1, 0.1, 0.1, 0.1, 0.1, 0.1, 6.4]}},
         {"agents": {"battery": [180, 900]}},
         {"agents": {"failure_share": 0.3}},
         {"max_steps": 250},
@@ -51,9 +50,13 @@ def test_an_impossible_job_is_refused_with_what_is_short(changes, most, short):
         team(most, **changes)
 
 
+def test_the_rule_counts_only_the_capacities_of_the_agents_that_it_sends():
+    assert team(agents={"capacities": [0.1, 0.1, 0.1, 0.1, 5]}) == 5
+
+
 def test_the_rule_is_within_one_agent_of_the_measured_team():
     task = load_task("floor", {"payload.mass": 5, "max_steps": 300})
-    assert abs(by_trial(task, Teacher(), 8, episodes=24).agents - by_rule(task, 8).agents) <= 1
+    assert abs(by_trial(task, Teacher(), 8, episodes=200).agents - by_rule(task, 8).agents) <= 1
 
 
 def test_measuring_refuses_a_deadline_that_no_team_meets():
