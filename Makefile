@@ -4,6 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 DEV_READY := .venv/.dev-ready
+ONNX_READY := .venv/.onnx-ready
 PEER := .venv-benchmarl
 PIP := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
@@ -13,22 +14,25 @@ option = $(if $(value $(2)),$(1) $(call quote,$(value $(2))))
 policy = $(if $(value POLICY),$(call quote,$(value POLICY)))
 
 .DEFAULT_GOAL := help
-.PHONY: help train eval gif deploy ablate tensorboard bench test lint
+.PHONY: help train eval gif deploy export ablate tensorboard bench test lint
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z]+:/ {printf "make %-12s %s\n", $$1, $$2}' Makefile
 
-train: $(READY) ## Train, evaluate and draw a policy [CONFIG=default|table1|floor|FILE]
+train: $(READY) ## Train, evaluate and draw a policy [CONFIG=default|table1|floor|generalist|...|FILE]
 	@$(BIN)/popt train $(call option,--config,CONFIG) $(call option,--task,TASK) $(ARGS)
 
 eval: $(READY) ## Measure a policy [POLICY=runs/NAME, by default the latest] [TASK=...]
 	@$(BIN)/popt eval $(policy) $(call option,--task,TASK) $(ARGS)
 
-gif: $(READY) ## Draw an episode into rollout.gif [POLICY=...] [TASK=...]
-	@$(BIN)/popt render $(policy) $(call option,--task,TASK) $(ARGS)
+gif: $(READY) ## Draw an episode into rollout.gif [POLICY=generalist|latest|runs/NAME] [TASK=...]
+	@$(BIN)/popt render $(or $(policy),generalist) $(call option,--task,TASK) $(ARGS)
 
 deploy: $(READY) ## Pick a team for a payload and run it [MASS=kg] [SIZE=m] [POLICY=...]
 	@$(BIN)/popt deploy $(policy) $(call option,--task,TASK) $(call option,--mass,MASS) $(call option,--size,SIZE) $(ARGS)
+
+export: $(ONNX_READY) ## Write policy.onnx for a robot [POLICY=generalist|latest|runs/NAME]
+	@$(BIN)/popt export $(or $(policy),generalist) $(ARGS)
 
 ablate: $(READY) ## Reproduce the paper's experiments [STUDY=...] [RECIPE=table1] [TASK=floor]
 	@$(BIN)/popt ablate $(call option,--study,STUDY) $(call option,--recipe,RECIPE) $(call option,--task,TASK) $(ARGS)
@@ -54,8 +58,12 @@ $(READY): setup.cfg constraints.txt
 	@$(BIN)/python $(PIP) --editable . >&2
 	@touch $@
 
+$(ONNX_READY): $(READY)
+	@$(BIN)/python $(PIP) --editable '.[onnx]' >&2
+	@touch $@
+
 $(DEV_READY): $(READY)
-	@$(BIN)/python $(PIP) --editable '.[dev]' >&2
+	@$(BIN)/python $(PIP) --editable '.[dev,onnx,pettingzoo]' >&2
 	@touch $@
 
 # BenchMARL brings its own versions of torch's companions, so it lives apart.

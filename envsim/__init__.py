@@ -7,9 +7,9 @@ from envsim.errors import InputError
 from envsim.task import Task, load_task
 
 if TYPE_CHECKING:
-    from envsim.env import Env, Step, make_env
+    from envsim.env import Env, Extras, Step, make_env
 
-__all__ = ["Env", "InputError", "Step", "Task", "load_task", "make_env"]
+__all__ = ["Env", "Extras", "InputError", "Step", "Task", "load_task", "make_env"]
 
 
 def __getattr__(name: str) -> Any:

@@ -141,9 +141,10 @@ class Painter:
 
     def _caption(self, draw: ImageDraw.ImageDraw, index: int) -> None:
         counter, colour = f"step {index}", INK
-        if index == len(self._frames) - 1:
-            delivered = bool(self._frames[index].state.reward_sums[0, 0])
-            counter, colour = (f"delivered in {index} steps", GOAL) if delivered else (f"timed out at {index}", ARROW)
+        if self._frames[index].state.reward_sums[0, 0]:
+            counter, colour = f"delivered in {index} steps", GOAL
+        elif index == self._task.max_steps:
+            counter, colour = f"timed out at {index}", ARROW
         y, margin = self._width * HEADER / 2, self._width * MARGIN
         draw.text((margin, y), self._title, INK, self._font, "lm")
         draw.text((self._width - margin, y), counter, colour, self._font, "rm")

@@ -11,6 +11,7 @@ from torch import Tensor
 from envsim.compiling import Mode
 from envsim.draws import Draws
 from envsim.errors import InputError
+from envsim.extras import NO_EXTRAS, Extras
 from envsim.limits import check_memory
 from envsim.observations import observation_size
 from envsim.spawning import Spawner
@@ -34,10 +35,12 @@ class Env:
         device: torch.device | str = "cpu",
         compile: Mode = True,
         phantoms: int = 0,
+        extras: Extras = NO_EXTRAS,
     ) -> None:
         if not isinstance(num_envs, numbers.Integral) or num_envs < 1:
             raise InputError(f"num_envs must be a whole number of at least 1, not {num_envs!r}")
         check_memory(task, num_envs)
+        extras.check(task)
         _keep_heap_warm()
         self.task: Task = task
         self.num_envs: int = num_envs
@@ -45,6 +48,7 @@ class Env:
         self.observation_size: int = observation_size(task)
         self.device: torch.device = usable_device(device)
         self._phantoms: int = phantoms
+        self._extras: Extras = extras
         self._seed(seed)
         self.arena: float = self._spawner.regions.arena  # m; random obstacles may have grown it
         self._transition: Transition = Transition(task, self.arena, num_envs, self.device, compile)
@@ -86,7 +90,7 @@ class Env:
 
     def observe(self) -> Tensor:
         """What the agents see in the present state."""
-        return self._transition.observe(self.state, self._noise())
+        return self._extras.observed(self.task, self._transition.observe(self.state, self._noise()), self.state)
 
     def step(self, actions: Tensor) -> Step:
         """Applies actions [envs, agents, 2]. Values beyond the task's limit are clipped."""
@@ -103,7 +107,7 @@ class Env:
             raise InputError(f"actions hold NaN or infinity in envs {envs[:10]}; no env was stepped") from None
         self._state = following
         self._spare_steps_left -= 1
-        return step
+        return self._extras.stepped(self.task, state, step, following)
 
     def only(self, kept: Tensor) -> "Env":
         """A new env that goes on with the envs where `kept`, [envs], is true."""
@@ -128,14 +132,14 @@ class Env:
         self._state = self._spawner.next()  # for its shapes
         self.state = State(**saved["state"])
         if spare := saved["spare"]:
-            self._spare = Spare(self._like_own(State(**spare["state"])), self.like_obs(spare["obs"]))
+            self._spare = Spare(self._like_own(State(**spare["state"])), self._like_spare(spare["obs"]))
             self._spare_steps_left = saved["spare_steps_left"]
         self._spawner.load_state_dict(saved["spawner"])
         self._noise_draws.load_state_dict(saved["noise"])
 
-    def like_obs(self, obs: Tensor) -> Tensor:
+    def _like_spare(self, obs: Tensor) -> Tensor:
         """Stored observations, made safe to hand to compiled code."""
-        shape = self.num_envs, self.num_agents, self.observation_size
+        shape = self.num_envs, self.num_agents, self.observation_size - self.task.observation.extra
         return obs.to(self.device, torch.float32).reshape(shape).contiguous()
 
     def _like_own(self, state: State) -> State:
@@ -167,10 +171,11 @@ def make_env(
     device: torch.device | str = "cpu",
     compile: Mode = True,
     changes: Mapping[str, Any] | None = None,
+    extras: Extras = NO_EXTRAS,
 ) -> Env:
     """An env of a preset, a YAML file, a mapping or a Task, with `changes` such as {"payload.mass": 5}."""
     team = {} if num_agents is None else {"agents.count": num_agents}
-    return Env(load_task(task, {**(changes or {}), **team}), num_envs, seed, device, compile)
+    return Env(load_task(task, {**(changes or {}), **team}), num_envs, seed, device, compile, extras=extras)
 
 
 def usable_device(name: torch.device | str) -> torch.device:

@@ -6,9 +6,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from envsim.collisions import collisions
 from envsim.compiling import Mode
 from envsim.draws import derive_seed
 from envsim.env import Env
+from envsim.extras import NO_EXTRAS, Extras
 from envsim.policy import Policy
 from envsim.state import State
 from envsim.task import Task
@@ -33,6 +35,7 @@ class Episodes(NamedTuple):
     delivered: Tensor  # [envs]
     steps: Tensor  # [envs]
     reward_sums: Tensor  # [envs, 4]: REWARD_TERMS before their weights
+    collisions: Tensor  # [envs]; 0 unless they were counted
 
     @property
     def energy(self) -> Tensor:
@@ -40,27 +43,36 @@ class Episodes(NamedTuple):
 
 
 @torch.no_grad()
-def play(env: Env, policy: Policy) -> Episodes:
+def play(env: Env, policy: Policy, count_collisions: bool = False) -> Episodes:
     """Resets the env, and plays only the first episode of each, to its end, so short ones count no more than long."""
-    results = torch.zeros(5, env.num_envs, device=env.device)
-    for ids, playing, _, step in _steps(env, policy):
+    results, hits = torch.zeros(5, env.num_envs, device=env.device), torch.zeros(env.num_envs, device=env.device)
+    for ids, playing, before, actions, step in _steps(env, policy):
         results[:, ids] = torch.where(playing, step.final_state.episode, results[:, ids])
+        if count_collisions:
+            hits[ids] += playing * collisions(env.task, env.arena, before, actions)
     results = results.cpu()
-    return Episodes(delivered=results[1] > 0, steps=results[0], reward_sums=results[1:].T)
+    return Episodes(delivered=results[1] > 0, steps=results[0], reward_sums=results[1:].T, collisions=hits.cpu())
 
 
 def play_many(
-    task: Task, policy: Policy, episodes: int, seed: int, device: str = "cpu", compile: bool = True
+    task: Task,
+    policy: Policy,
+    episodes: int,
+    seed: int,
+    device: str = "cpu",
+    compile: bool = True,
+    extras: Extras = NO_EXTRAS,
+    count_collisions: bool = False,
 ) -> Episodes:
     """Any number of episodes, on layouts from a stream that training does not use."""
     agents = task.agents.count
     worth_compiling = episodes * agents * (agents + 8) * task.lidar.rays > WORTH_COMPILING
     mode: Mode = compile and ("any" if worth_compiling else "cached")
     size = max(1, min(BATCH_ENVS, BATCH_PAIRS // agents**2))
-    batches = [
-        play(Env(task, min(size, episodes - start), derive_seed(seed, f"evaluation {start}"), device, mode), policy)
-        for start in range(0, episodes, size)
-    ]
+    batches = []
+    for start in range(0, episodes, size):
+        layouts = min(size, episodes - start), derive_seed(seed, f"evaluation {start}")
+        batches.append(play(Env(task, *layouts, device, mode, extras=extras), policy, count_collisions))
     return Episodes(*(torch.cat(column) for column in zip(*batches, strict=True)))
 
 
@@ -69,15 +81,23 @@ def record(env: Env, policy: Policy) -> list[Frame]:
     """Every moment of the first episode of an env with a batch of one."""
     obs = env.reset()
     frames = [Frame(env.state, obs[0], torch.zeros_like(obs[0, :, :2]))]
-    for _, playing, actions, step in _steps(env, policy, obs):
+    for _, playing, _, actions, step in _steps(env, policy, obs):
         if not playing[0]:
             break
         frames.append(Frame(step.final_state, step.final_obs[0], actions[0]))
     return frames
 
 
-def _steps(env: Env, policy: Policy, obs: Tensor | None = None) -> Iterator[tuple[Tensor, Tensor, Tensor, Step]]:
-    """Per step: which envs are still in the batch, which of them are in their first episode, actions and Step."""
+class _Move(NamedTuple):
+    ids: Tensor  # of the envs that are still in the batch
+    playing: Tensor  # which of them are in their first episode
+    before: State
+    actions: Tensor
+    step: Step
+
+
+def _steps(env: Env, policy: Policy, obs: Tensor | None = None) -> Iterator[_Move]:
+    policy.check(env.task)
     obs = env.reset() if obs is None else obs
     memory, ids = policy.start(env), torch.arange(env.num_envs, device=env.device)
     playing = torch.ones_like(ids, dtype=torch.bool)
@@ -88,8 +108,8 @@ def _steps(env: Env, policy: Policy, obs: Tensor | None = None) -> Iterator[tupl
                 return
             env = env.only(playing)
             obs, memory, ids, playing = (rows[playing] for rows in (obs, memory, ids, playing))
-        groups = {"sensors": obs, "state": env.state}
-        actions, memory = policy.act({name: groups[name] for name in policy.reads}, memory)
+        before = env.state
+        actions, memory = policy.act(policy.given(obs, before), memory)
         step = env.step(actions)
-        yield ids, playing, actions, step
+        yield _Move(ids, playing, before, actions, step)
         obs, playing = step.obs, playing & ~(step.terminated | step.truncated)

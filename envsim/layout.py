@@ -32,7 +32,7 @@ def repeat(body: Callable[[Named], Named], times: Tensor, carried: Named, given:
 
 def stored(values: Tensor) -> Tensor:
     """The same values. The compiler keeps them in memory, where it might have worked them out again at each use."""
-    if not torch.compiler.is_compiling():
+    if not torch.compiler.is_compiling() or torch.onnx.is_in_onnx_export():
         return values.contiguous()
     values = values.contiguous()
     return values.as_strided(values.shape, values.stride())

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 
 from envsim.env import Env
+from envsim.state import State
+from envsim.task import Task
 
 Group = Literal["sensors", "state"]
 """`sensors` is the observations, [envs, agents, features]. `state` is the true State, for privileged policies."""
@@ -21,9 +23,20 @@ class Policy(ABC):
     needs: Mapping[str, Any] = MappingProxyType({})
     """Settings of the task that fit the sensors that it reads."""
 
+    def check(self, task: Task) -> None:  # noqa: B027
+        """Raises InputError for a task that it cannot play."""
+
     def start(self, env: Env) -> Tensor:
         """Called before an episode in every env. Returns the blank memory, [envs, agents, size]."""
         return torch.zeros(env.num_envs, env.num_agents, 0, device=env.device)
+
+    def restart(self, env: Env, ended: Tensor, memory: Tensor) -> Tensor:
+        """The memory to go on with, now that the envs where `ended`, [envs], is true have begun a new episode."""
+        return torch.where(ended[:, None, None], self.start(env), memory)
+
+    def given(self, obs: Tensor, state: State) -> dict[Group, Any]:
+        """The groups that it reads."""
+        return {name: obs if name == "sensors" else state for name in self.reads}
 
     @abstractmethod
     def act(self, groups: Mapping[Group, Any], memory: Tensor) -> tuple[Tensor, Tensor]:

@@ -16,7 +16,7 @@ from experiments.ablation.study import PRESETS as STUDIES
 from experiments.config import PRESETS, Config
 from experiments.reference import settings_of
 
-POLICY_HELP = "a run folder, a checkpoint, or a scripted policy: teacher, occlusion (default: {})"
+POLICY_HELP = "a run folder, a checkpoint, latest, generalist, navigator, teacher or occlusion (default: {})"
 TASK_SETTINGS = "Any setting of the task can follow, as in --task.payload.mass 5; `popt train --help` lists them."
 
 
@@ -71,6 +71,7 @@ def make_parser() -> tuple[Parser, dict[str, Parser]]:
         sub.add_argument("policy", nargs="?", metavar="POLICY", help=POLICY_HELP.format(default_policy))
         sub.add_argument("--task", metavar="PRESET|FILE", help=f"{tasks} or a YAML file (default: {default_task})")
         sub.option("--seed", Seed, "picks the layouts (default: 0)", "S", default=0)
+        sub.add_argument("--safe", action="store_true", help="filter the actions, to avoid collisions")
         sub.settings("task.", listed=False)
         return sub
 
@@ -89,15 +90,19 @@ def make_parser() -> tuple[Parser, dict[str, Parser]]:
     evaluate = playing("eval", "Measure how often a policy delivers, on layouts that training never saw.")
     evaluate.add_argument("--agents", metavar="N,N,A-B", help="team sizes, as in 2,3,50 or 2-50 (default: the task's)")
     evaluate.add_argument("--sample", action="store_true", help="sample actions instead of taking their mean")
+    evaluate.add_argument("--collisions", action="store_true", help="also count collisions, which is slower")
     evaluating(evaluate, 1000)
 
-    render = playing("render", "Draw one episode as a GIF.")
+    render = playing("render", "Draw one episode as a GIF.", "the latest run, or else a shipped policy")
     render.option("--agents", Count, "team size (default: the task's)", "N")
     render.add_argument("--out", default="rollout.gif", metavar="FILE", help="(default: rollout.gif)")
     render.add_argument("--lidar", action="store_true", help="show the first agent's rays")
 
     deploy = playing(
-        "deploy", "Pick the team for a payload, run it and draw it: the paper's Algorithm 2.", "teacher", "floor"
+        "deploy",
+        "Pick the team for a payload, run it and draw it: the paper's Algorithm 2.",
+        "generalist, or navigator among obstacles",
+        "floor",
     )
     deploy.option("--mass", Positive, "of the payload, in kg (default: the task's)", "KG")
     deploy.option("--size", Positive, "longer side of the payload, in m (default: the task's)", "M")
@@ -109,15 +114,22 @@ def make_parser() -> tuple[Parser, dict[str, Parser]]:
     deploy.add_argument("--out", default="deploy.gif", metavar="FILE", help="(default: deploy.gif)")
     evaluating(deploy, 200)
 
+    export = command("export", "Write a policy as one file that runs without PoPT.")
+    export.add_argument("policy", metavar="POLICY", help="a run folder, a checkpoint, latest, generalist or navigator")
+    export.add_argument("--out", default="policy.onnx", metavar="FILE", help=".onnx or .pt2 (default: policy.onnx)")
+
     ablate = command("ablate", "Run the paper's studies, or your own, and write a report for each.")
     studies = ", ".join(documents.preset_names(STUDIES))
     ablate.add_argument(
-        "--study", action="append", metavar="NAME|FILE", help=f"{studies} or a YAML file (default: all)"
+        "--study", action="append", metavar="NAME|FILE", help=f"{studies} or a YAML file (default: the paper's three)"
     )
     ablate.add_argument("--recipe", metavar="PRESET|FILE", help=f"how to train: {presets} or a YAML file")
     ablate.add_argument("--task", metavar="PRESET|FILE", help=f"{tasks} or a YAML file, in place of the recipe's task")
     ablate.option("--seeds", Count, "runs per variant (default: the study's, 3)", "K")
     ablate.option("--jobs", Count, "runs at a time (default: one per core)", "N")
+    ablate.add_argument(
+        "--shard", metavar="I/N", help="do only the I-th of N parts, counting from 0, as in a job array"
+    )
     ablate.add_argument("--out", metavar="DIR", help="the same folder carries on (default: runs/ablate)")
     ablate.epilog = "Any setting of `popt train` can follow, as in --ppo.iterations 50. It changes the recipe."
     ablate.settings(listed=False)

@@ -10,27 +10,16 @@ from envsim import documents
 from envsim import task as tasks
 from envsim.documents import Document
 from envsim.errors import InputError
-from envsim.settings import Count, Section, Seed, build, canonical, merge, section, to_plain
-from envsim.task import Task
-from ippo.settings import PPO, Aids, Network
+from envsim.settings import Count, build, canonical, merge, section, to_plain
+from ippo.settings import Recipe
 
 PRESETS = Path(__file__).parent / "presets"
 
 
 @section
-class Config(Section):
-    seed: Seed = 0
-    """Of the layouts, the weights and the exploration."""
-    device: str = "cpu"
-    """cpu, cuda or cuda:N."""
-    compile: bool = True
-    """Compile the step and the update. Turn it off to debug."""
+class Config(Recipe):
     eval_episodes: Annotated[Count, Field(le=1_000_000)] = 1000
     """Layouts that the finished policy is evaluated on. Training never sees them."""
-    task: Task = Task()
-    network: Network = Network()
-    ppo: PPO = PPO()
-    aids: Aids = Aids()
 
 
 def expand_task(document: Document, folder: Path = Path()) -> Document:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 
 from envsim.episodes import play_many
+from envsim.extras import NO_EXTRAS, Extras
 from envsim.policy import Policy
 from envsim.task import Reward, Task
 from experiments.statistics import wilson_interval
@@ -20,6 +21,7 @@ class Evaluation:
     steps: float | None  # mean over delivered episodes
     energy: float | None  # the team's summed effort, mean over delivered episodes
     paper_return: float  # mean over all episodes, under the paper's reward whatever the task's is
+    collisions: float | None = None  # mean over all episodes, if they were counted
 
     def __str__(self) -> str:
         low, high = self.success_interval
@@ -27,13 +29,21 @@ class Evaluation:
             f"{self.agents} agent{'s' * (self.agents > 1)}: delivered {self.success:.1%} of {self.episodes:,} layouts"
         )
         text += f" (95% interval {low:.1%} to {high:.1%})"
-        return text if self.steps is None else f"{text}, in {self.steps:.0f} steps, with energy {self.energy:.0f}"
+        text += "" if self.steps is None else f", in {self.steps:.0f} steps, with energy {self.energy:.0f}"
+        return text if self.collisions is None else f"{text}; {self.collisions:.2f} collisions per episode"
 
 
 def evaluate(
-    task: Task, policy: Policy, episodes: int, seed: int = 0, device: str = "cpu", compile: bool = True
+    task: Task,
+    policy: Policy,
+    episodes: int,
+    seed: int = 0,
+    device: str = "cpu",
+    compile: bool = True,
+    extras: Extras = NO_EXTRAS,
+    count_collisions: bool = False,
 ) -> Evaluation:
-    played = play_many(task, policy, episodes, seed, device, compile)
+    played = play_many(task, policy, episodes, seed, device, compile, extras, count_collisions)
     delivered = int(played.delivered.sum())
     weights = torch.tensor(Reward().weights)
     return Evaluation(
@@ -45,4 +55,5 @@ def evaluate(
         steps=played.steps[played.delivered].mean().item() if delivered else None,
         energy=played.energy[played.delivered].mean().item() if delivered else None,
         paper_return=(played.reward_sums @ weights).mean().item(),
+        collisions=played.collisions.mean().item() if count_collisions else None,
     )

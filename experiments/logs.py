@@ -13,6 +13,7 @@ from envsim.files import write_atomically
 
 Row = dict[str, float]
 STEP = "frames"  # team frames so far: the x axis of every curve
+SPEED = "speed/agent_steps_per_second"
 
 
 class Curves:

@@ -11,10 +11,13 @@ from envsim.settings import canonical, suggest, to_plain
 from envsim.task import Task, load_task
 from experiments import runs
 from heuristics.occlusion import OcclusionPusher
+from heuristics.safety import SafetyFilter
 from heuristics.teacher import Teacher
-from ippo import load_policy
+from ippo.checkpoints import load_policy, shipped_names
+from ippo.networks import Actor
 from ippo.policy import NetworkPolicy
 
+LATEST = "latest"
 SCRIPTED: dict[str, Callable[[], Policy]] = {"teacher": Teacher, "occlusion": OcclusionPusher}
 
 
@@ -24,19 +27,39 @@ def scripted_policy(name: str) -> Policy:
     return SCRIPTED[canonical(name)]()
 
 
+def trained_actor(source: str) -> Actor:
+    """Of a run folder, a checkpoint, a shipped policy, or the latest run. A path that exists wins over a name."""
+    names = [LATEST, *shipped_names()]
+    if Path(source).expanduser().exists() or canonical(source) in shipped_names():
+        return load_policy(source)
+    if canonical(source) == LATEST:
+        return load_policy(runs.latest_run().folder)
+    if canonical(source) in SCRIPTED:
+        raise InputError(f"'{source}' is scripted, and has no network")
+    raise InputError(f"'{source}' is not a run folder, a checkpoint or a name. {suggest(source, [*names, *SCRIPTED])}")
+
+
+def shipped_for(task: Task) -> str:
+    return "navigator" if task.obstacles.total else "generalist"
+
+
 def policy_and_task(
-    source: str | None, task: Any = None, changes: dict[str, Any] | None = None, sample_seed: int | None = None
+    source: str,
+    task: Any = None,
+    changes: dict[str, Any] | None = None,
+    sample_seed: int | None = None,
+    safe: bool = False,
 ) -> tuple[Policy, Task]:
     """A trained policy brings its own task, and takes its sensors along to any other."""
-    if source is not None and canonical(source) in SCRIPTED and not Path(source).exists():
-        policy = scripted_policy(source)
-        return policy, load_task(load_task(task or "paper", policy.needs), changes)
-    if source is not None and not Path(source).expanduser().exists():
-        raise InputError(f"'{source}' is not a run folder, a checkpoint or a scripted policy ({', '.join(SCRIPTED)})")
-    actor = load_policy(runs.latest_run().folder if source is None else source)
-    lidar = {"rays": actor.task.lidar.rays, "range": actor.task.lidar.range}
-    own = load_task(task or actor.task, {"observation": to_plain(actor.task.observation), "lidar": lidar})
-    return NetworkPolicy(actor, sample_seed), load_task(own, changes)
+    if canonical(source) in SCRIPTED and not Path(source).exists():
+        policy, own = scripted_policy(source), load_task(task or "paper")
+    else:
+        actor = trained_actor(source)
+        lidar = {"rays": actor.task.lidar.rays, "range": actor.task.lidar.range}
+        own = load_task(task or actor.task, {"observation": to_plain(actor.task.observation), "lidar": lidar})
+        policy = NetworkPolicy(actor, sample_seed)
+    policy = SafetyFilter(policy) if safe else policy
+    return policy, load_task(load_task(own, policy.needs), changes)
 
 
 def task_changes(args: argparse.Namespace) -> dict[str, Any]:

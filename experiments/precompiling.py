@@ -13,7 +13,7 @@ from ippo.trainer import Trainer
 def compiling_networks(config: Config, trainer: Trainer) -> Iterator[None]:
     """The two meet at the cache's lock, so whichever comes second waits and then loads the result."""
     with contextlib.ExitStack() as stack:
-        if trainer.networks_need_compiling():
+        if trainer.processes.size == 1 and trainer.networks_need_compiling():
             stack.callback(Worker(_compile_networks, config).stop)
         yield
 

@@ -14,7 +14,7 @@ import yaml
 from filelock import FileLock, Timeout
 
 from envsim.errors import InputError
-from envsim.files import write_atomically
+from envsim.files import partial_name, write_atomically
 from envsim.settings import flatten, to_plain
 from experiments.config import Config, load_config
 
@@ -59,7 +59,7 @@ class Run:
     def check_unused(self) -> None:
         if self.folder.exists() and not self.folder.is_dir():
             raise InputError(f"{self.folder} is a file; give --out a folder")
-        ours = {LOCK_FILE, f".{CONFIG_FILE}.partial"}
+        ours = {LOCK_FILE, partial_name(CONFIG_FILE)}
         if self.folder.exists() and any(entry.name not in ours for entry in self.folder.iterdir()):
             advice = "Add --resume to carry on with it, or choose" if self.exists else "Choose"
             raise InputError(f"{self.folder} is not empty, and a new run never overwrites. {advice} another --out.")
@@ -89,11 +89,15 @@ def new_run(name: str) -> Run:
         folder = RUNS / f"{stem}-{next(repeats)}"
 
 
+def all_runs() -> list[Run]:
+    """Those under runs/, oldest first."""
+    return [Run(path.parent) for path in sorted(RUNS.glob(f"*/{CONFIG_FILE}"), key=lambda path: path.stat().st_mtime)]
+
+
 def latest_run() -> Run:
-    configs = list(RUNS.glob(f"*/{CONFIG_FILE}"))
-    if not configs:
+    if not (found := all_runs()):
         raise InputError(f"there is no run under {RUNS}/ yet. Train one first, or name a folder.")
-    return Run(max(configs, key=lambda path: path.stat().st_mtime).parent)
+    return found[-1]
 
 
 def config_text(config: Config) -> str:

@@ -2,61 +2,85 @@
 
 import contextlib
 import dataclasses
-import math
 import time
 
+import torch
 from tqdm import tqdm
 
+from envsim.extras import NO_EXTRAS, Extras
 from envsim.settings import build, to_plain
 from experiments import runs
 from experiments.config import Config
 from experiments.evaluation import Evaluation, evaluate
-from experiments.logs import STEP, Curves, Row
+from experiments.logs import SPEED, STEP, Curves, Row
 from experiments.runs import Run
+from heuristics.teacher import Teacher
 from ippo import checkpoints
 from ippo.policy import NetworkPolicy
+from ippo.synchronisers import Synchroniser
 from ippo.trainer import Trainer
 
 CHECKPOINT_SECONDS = 5.0
+SAVING_SHARE = 0.02  # of the time, at most; a replay buffer makes checkpoints large
 
 
-def make_trainer(config: Config) -> Trainer:
-    return Trainer(config.task, config.network, config.ppo, config.aids, config.seed, config.device, config.compile)
+def make_trainer(config: Config, extras: Extras = NO_EXTRAS, processes: Synchroniser | None = None) -> Trainer:
+    return Trainer(config, Teacher, extras, processes)
 
 
 def train(
     config: Config, run: Run, resume: bool = False, show_progress: bool = True, trainer: Trainer | None = None
 ) -> Evaluation:
-    """Trains into `run`, or carries on there, and evaluates the result."""
+    """Trains into `run`, or carries on there, and evaluates the result. Of several processes, this is the first."""
     trainer = trainer or make_trainer(config)
     with runs.exclusively(run.folder):
         if resume and run.exists:
             runs.check_same(run.config(), config)
         else:
             run.begin(config)
-        curves = Curves(run.folder, runs.config_text(config), _restore(trainer, config, run))
+        saved = _last_checkpoint(run, config)
+        trainer.processes.broadcast(saved and saved["trainer"])
+        if saved:
+            with checkpoints.blame(run.folder / checkpoints.CHECKPOINT_FILE):
+                trainer.load_state_dict(saved["trainer"])
+        curves = Curves(run.folder, runs.config_text(config), saved["curves"] if saved else [])
         try:
             _learn(trainer, config, run, curves, show_progress)
         finally:
             with contextlib.suppress(OSError):  # on a full disk, the checkpoint's failure is the one to report
                 curves.close(run.metrics)
-        actor = trainer.model.actor
-        checkpoints.save(run.folder / checkpoints.POLICY_FILE, actor)
-        result = evaluate(config.task, NetworkPolicy(actor), config.eval_episodes, 0, config.device, config.compile)
+        checkpoints.save(run.folder / checkpoints.POLICY_FILE, trainer.actor)
+        options = config.eval_episodes, 0, config.device, config.compile, trainer.extras
+        result = evaluate(config.task, NetworkPolicy(trainer.actor), *options)
         runs.write_json(run.evaluation, dataclasses.asdict(result))
     return result
 
 
-def _restore(trainer: Trainer, config: Config, run: Run) -> list[Row]:
-    """Loads the last checkpoint, if the run got as far as one, and returns the curves up to there."""
+def assist(config: Config, trainer: Trainer) -> None:
+    """What every process but the first does meanwhile. It never touches the run's folder."""
+    if saved := trainer.processes.broadcast(None):
+        trainer.load_state_dict(saved)
+    trainer.warm_up()
+    while trainer.iteration < config.ppo.iterations:
+        trainer.iterate()
+        if _agreed(trainer, False):
+            trainer.state_dict()
+
+
+def _agreed(trainer: Trainer, wanted: bool) -> bool:
+    """Whether any process wants it."""
+    return bool(trainer.processes.mean(torch.tensor(float(wanted))))
+
+
+def _last_checkpoint(run: Run, config: Config) -> dict | None:
+    """Its `training` part, if the run got as far as one."""
     path = run.folder / checkpoints.CHECKPOINT_FILE
     if not path.exists() and not (run.folder / checkpoints.POLICY_FILE).exists():
-        return []
+        return None
     saved = checkpoints.read(path)["training"]
     with checkpoints.blame(path):
         runs.check_same(build(Config, saved["config"]), config)
-        trainer.load_state_dict(saved["trainer"])
-        return saved["curves"]
+        return {"trainer": saved["trainer"], "curves": saved["curves"]}
 
 
 def _learn(trainer: Trainer, config: Config, run: Run, curves: Curves, show_progress: bool) -> None:
@@ -66,17 +90,17 @@ def _learn(trainer: Trainer, config: Config, run: Run, curves: Curves, show_prog
     with tqdm(
         total=iterations, initial=trainer.iteration, bar_format=layout, disable=not show_progress, mininterval=1
     ) as bar:
-        saved_at = -math.inf
+        due = 0.0
         while trainer.iteration < iterations:
             began = time.monotonic()
-            row = trainer.iterate()
+            row: Row = trainer.iterate()
             now = time.monotonic()
-            row["speed/agent_steps_per_second"] = frames * config.task.agents.count / (now - began)
+            row[SPEED] = frames * config.task.agents.count / (now - began)
             curves.add({STEP: trainer.iteration * frames, "unix_time": time.time()} | row)
-            if trainer.iteration == iterations or now + (now - began) - saved_at > CHECKPOINT_SECONDS:
+            if _agreed(trainer, trainer.iteration == iterations or now + (now - began) > due):
                 training = {"config": to_plain(config), "trainer": trainer.state_dict(), "curves": curves.rows}
-                checkpoints.save(run.folder / checkpoints.CHECKPOINT_FILE, trainer.model.actor, training)
-                saved_at = now
+                checkpoints.save(run.folder / checkpoints.CHECKPOINT_FILE, trainer.actor, training)
+                due = now + max(CHECKPOINT_SECONDS, (time.monotonic() - now) / SAVING_SHARE)
             if (delivered := curves.recent("episode/delivery_rate")) is not None:
                 bar.set_postfix_str(f"delivering {delivered:.0%}", refresh=False)
             bar.update()

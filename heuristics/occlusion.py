@@ -17,6 +17,7 @@ from envsim.errors import InputError
 from envsim.lidar import HIT_CLASSES
 from envsim.observations import observation_layout
 from envsim.policy import Group, Policy
+from envsim.task import Task
 from envsim.vec import Vec
 
 CIRCLING_GAP = 0.04  # m
@@ -28,12 +29,14 @@ class OcclusionPusher(Policy):
 
     needs = MappingProxyType({"observation.kind": "popt", "observation.ray_classes": True})
 
+    def check(self, task: Task) -> None:
+        if not {"goal", "ray_classes"} <= observation_layout(task).keys():
+            raise InputError("occlusion-based pushing needs observation.kind popt, with observation.ray_classes")
+        if task.goal.heading is not None:
+            raise InputError("occlusion-based pushing does not steer the payload's heading")
+
     def start(self, env: Env) -> Tensor:
         self._layout, self._radius = observation_layout(env.task), env.task.agents.radius
-        if not {"goal", "ray_classes"} <= self._layout.keys():
-            raise InputError("occlusion-based pushing needs observation.kind popt, with observation.ray_classes")
-        if env.task.goal.heading is not None:
-            raise InputError("occlusion-based pushing does not steer the payload's heading")
         return torch.zeros(env.num_envs, env.num_agents, 2, device=env.device)  # at first, look mid-arena
 
     def act(self, groups: Mapping[Group, Any], memory: Tensor) -> tuple[Tensor, Tensor]:

@@ -32,6 +32,9 @@ class Routes:
         start = torch.where(to_goal < task.goal.radius + arena / cells, to_goal, UNREACHED)
         self._cost = _spread(*(rows.T.reshape(-1, cells, cells) for rows in (start, pace * arena / (cells - 1))))
 
+    def replace(self, envs: Tensor, fresh: "Routes") -> None:
+        self._cost[envs] = fresh._cost
+
     def course(self, envs: Tensor, position: Vec) -> Vec:
         """The way to go, as unit vectors [envs], from `position` in the layouts numbered `envs`."""
         ways = Vec.at_angle(torch.arange(DIRECTIONS, device=envs.device) * (2 * math.pi / DIRECTIONS))

@@ -11,6 +11,7 @@ from envsim.errors import InputError
 from envsim.geometry import Convex
 from envsim.policy import Group, Policy
 from envsim.state import Load, Motion, RigidMotion, State
+from envsim.task import Task
 from envsim.vec import Vec
 from heuristics.routes import Routes
 
@@ -30,13 +31,20 @@ class Teacher(Policy):
 
     reads = ("state",)
 
-    def start(self, env: Env) -> Tensor:
-        if env.task.goal.heading is not None:
+    def check(self, task: Task) -> None:
+        if task.goal.heading is not None:
             raise InputError("the teacher does not steer the payload's heading; train a policy for goal.heading")
+
+    def start(self, env: Env) -> Tensor:
         self._radius = env.task.agents.radius
         self._routes = Routes(env.task, env.arena, env.state) if env.task.obstacles.total else None
         # Each env remembers which route is its own, since finished envs may leave the batch.
         return torch.arange(env.num_envs, device=env.device)[:, None, None].expand(-1, env.num_agents, 1)
+
+    def restart(self, env: Env, ended: Tensor, memory: Tensor) -> Tensor:
+        if self._routes is not None and ended.any():
+            self._routes.replace(memory[ended, 0, 0], Routes(env.task, env.arena, env.state.select(ended)))
+        return memory
 
     def act(self, groups: Mapping[Group, Any], memory: Tensor) -> tuple[Tensor, Tensor]:
         state: State = groups["state"]

@@ -1,4 +1,4 @@
-"""Hand-written PPO for teams that share one actor."""
+"""Learning: PPO, and the other learners beside it."""
 
 from typing import TYPE_CHECKING, Any
 

@@ -12,12 +12,14 @@ import torch
 
 from envsim.errors import InputError
 from envsim.files import write_atomically
-from envsim.settings import build, to_plain
+from envsim.settings import build, canonical, to_plain
 from envsim.task import Task
+from ippo.migrations import migrated
 from ippo.networks import Actor
 from ippo.settings import Network
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+SHIPPED = Path(__file__).parent / "shipped"
 POLICY_FILE = "policy.pt"  # in a run folder: the finished actor alone
 CHECKPOINT_FILE = "checkpoint.pt"  # the latest actor, with all that resuming needs
 MAX_BYTES = 2**33
@@ -46,6 +48,7 @@ def read(path: Path) -> dict[str, Any]:
             if archive.testzip():  # torch does not look at the checksums
                 raise InputError("it is damaged: a checksum does not match")
         content = torch.load(path, map_location="cpu", weights_only=True)
+        content = migrated(content)
         if content["format_version"] != FORMAT_VERSION:
             raise InputError(
                 f"it has format {content['format_version']}, and this PoPT reads {FORMAT_VERSION}; upgrade"
@@ -64,9 +67,15 @@ def blame(path: Path) -> Iterator[None]:
         raise InputError(f"cannot load {path}: it is damaged, or not a PoPT checkpoint") from error
 
 
+def shipped_names() -> list[str]:
+    return sorted(path.stem for path in SHIPPED.glob("*.pt"))
+
+
 def load_policy(source: str | os.PathLike[str], device: torch.device | str = "cpu") -> Actor:
-    """The actor of a run folder or a checkpoint: raw observations [..., features] to actions [..., 2]."""
+    """The actor of a run folder, a checkpoint or a shipped policy: raw observations [..., features] to actions."""
     path = Path(source).expanduser()
+    if canonical(source) in shipped_names() and not path.exists():
+        path = SHIPPED / f"{canonical(source)}.pt"
     if path.is_dir():
         path = path / (POLICY_FILE if (path / POLICY_FILE).exists() else CHECKPOINT_FILE)
     content = read(path)

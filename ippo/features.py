@@ -10,18 +10,19 @@ from envsim.lidar import HIT_CLASSES
 from envsim.observations import observation_layout, observation_size
 from envsim.task import Task
 from envsim.vec import Vec
+from ippo import scans
+from ippo.bodies import TYPICAL_SPEED, body_inputs
 from ippo.settings import Network
-
-TYPICAL_SPEED = 0.4  # m/s
-NEAR = 0.3  # m: the distance over which closeness falls to 1/e
-FLAT = 2.0  # 1/m: a surface that curves less than this is a face, not a teammate
 
 
 class Features:
+    """Bodies, if there are any, come first. A GNN's inputs end with the agent's position and frame in the world."""
+
     def __init__(self, task: Task, network: Network) -> None:
         self._layout, self._rays, self._range = observation_layout(task), task.lidar.rays, task.lidar.range
-        self._summarises_scan = network.scan_summary
-        self._in_goal_frame = network.goal_frame and task.observation.kind == "popt"
+        self._summarises_scan, self._in_detail = network.scan_summary, network.scan_detail
+        self._in_goal_frame = network.goal_frame and task.observation.kind in ("popt", "neighbours")
+        self._ends_with_pose = network.encoder == "gnn"
         self.size = self(torch.zeros(1, observation_size(task)))[0].shape[-1]
 
     def __repr__(self) -> str:
@@ -35,12 +36,20 @@ class Features:
             axis = self._face_goal(fields)
         fields["velocity"] = fields["velocity"] / TYPICAL_SPEED
         if "ranges" in fields:
-            fields["ranges"] = (
-                self._summary(fields["ranges"]) if self._summarises_scan else self._range - fields["ranges"]
-            )
+            self._read_scan(fields)
+        if "neighbours" in fields:
+            fields = {"bodies": body_inputs(fields.pop("neighbours"), axis)} | fields
+        pose = [obs[..., self._layout["position"]], axis.stack(-1)] if self._ends_with_pose else []
+        return torch.cat([*fields.values(), *pose], -1), axis
+
+    def _read_scan(self, fields: dict[str, Tensor]) -> None:
+        ranges = fields["ranges"]
+        if self._in_detail:
+            fields["ranges"] = scans.detailed_summary(ranges, fields.pop("ray_classes", None), self._range)
+        else:
+            fields["ranges"] = scans.summary(ranges, self._range) if self._summarises_scan else self._range - ranges
         if "ray_classes" in fields:
             fields["ray_classes"] = (fields["ray_classes"] == HIT_CLASSES.index("payload")).float()
-        return torch.cat(list(fields.values()), -1), axis
 
     def _face_goal(self, fields: dict[str, Tensor]) -> Vec:
         """Turns `fields` by the whole number of rays that points ray 0 nearest to the goal.
@@ -63,29 +72,3 @@ class Features:
         fields["position"] = position.seen_from(axis).stack(-1)
         fields["axis"] = axis.stack(-1)  # the walls and a payload that cannot turn keep to the world's axes
         return axis
-
-    def _summary(self, ranges: Tensor) -> Tensor:
-        """Each ray's closeness, negative unless it hits a flat face; then where three kinds of hit are centred.
-
-        The kinds are all hits, those on anything wider than a ray, and those on flat faces. A far payload covers a ray
-        or two and a near one hides among teammates, and a small network is slow to work either out from the ranges.
-        """
-        ray_angle = 2 * math.pi / self._rays
-        around = stored(torch.cat([ranges[..., -1:], ranges, ranges[..., :1]], -1))
-        before, after = around[..., :-2], around[..., 2:]
-        wide = (before < self._range) & ((ranges - before).abs() < 0.02 + 0.15 * ranges)
-        # Along a straight line, 1 / range is a sinusoid of the angle, for which this difference vanishes.
-        bend = 1 / (before + 1e-6) + 1 / (after + 1e-6) - 2 * math.cos(ray_angle) / (ranges + 1e-6)
-        flat = (bend.abs() < FLAT * ray_angle**2) & (torch.maximum(torch.maximum(before, ranges), after) < self._range)
-
-        angles = torch.arange(self._rays, device=ranges.device) * ray_angle
-        rays = Vec(stored(angles.cos()), stored(angles.sin()))
-        arc = torch.where(ranges < self._range, ranges, 0.0)  # a hit stands for a length of outline in this proportion
-        centres = []
-        for weight in (arc, arc * wide, (arc + 0.2) * flat):
-            total = weight.sum(-1)
-            centre = (rays * (weight * ranges)).sum(-1) * (1 / (total + 1e-6))
-            bearing, place = centre * (1 / (centre.length() + 0.1)), centre * (2 / (centre.length() + 0.5))
-            centres += [bearing.x, bearing.y, place.x, place.y, (0.3 * total).tanh()]
-        closeness = (ranges / -NEAR).exp() * torch.where(flat, 1.0, -0.3)
-        return torch.cat([closeness, torch.stack(centres, -1)], -1)

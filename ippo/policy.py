@@ -11,8 +11,9 @@ from envsim.env import Env
 from envsim.errors import InputError
 from envsim.observations import observation_layout
 from envsim.policy import Group, Policy
-from envsim.task import Task
+from envsim.task import Task, load_task
 from ippo.networks import Actor
+from ippo.settings import Network
 
 
 class NetworkPolicy(Policy):
@@ -22,31 +23,46 @@ class NetworkPolicy(Policy):
         self._actor, self._sample_seed = actor, sample_seed
         self._draws: Draws | None = None
 
+    def check(self, task: Task) -> None:
+        check_fits(self._actor.task, self._actor.network, self._as_read(task))
+
     def start(self, env: Env) -> Tensor:
-        check_fits(self._actor.task, env.task)
         self._actor.to(env.device)
+        own = observation_layout(self._actor.task)
+        self._skipped = None if "ray_classes" in own else observation_layout(env.task).get("ray_classes")
         if self._sample_seed is not None and self._draws is None:
             self._draws = Draws(self._sample_seed, "sampled actions", env.device)
-        return super().start(env)
+        return torch.zeros(env.num_envs, env.num_agents, self._actor.memory_size, device=env.device)
 
     @torch.no_grad()
     def act(self, groups: Mapping[Group, Any], memory: Tensor) -> tuple[Tensor, Tensor]:
         obs = groups["sensors"]
-        return self._actor(obs, self._draws.normal(*obs.shape[:-1], 2) if self._draws else None), memory
+        if self._skipped:
+            obs = torch.cat([obs[..., : self._skipped.start], obs[..., self._skipped.stop :]], -1)
+        return self._actor.step(obs, memory, self._draws.normal(*obs.shape[:-1], 2) if self._draws else None)
+
+    def _as_read(self, task: Task) -> Task:
+        """Ray classes that it was not trained with are there for a filter around it."""
+        return task if self._actor.task.observation.ray_classes else load_task(task, {"observation.ray_classes": False})
 
 
-def check_fits(trained: Task, asked: Task) -> None:
+def check_fits(trained: Task, network: Network, asked: Task) -> None:
     """Refuses a task whose observations a policy would misread."""
-    if trained.observation.kind == "full_state" and asked.agents.count != trained.agents.count:
+    if asked.agents.count != trained.agents.count and not serves_any_team(trained, network):
+        what = "is one controller for" if network.actor == "central" else "observes the full state of"
         raise InputError(
-            f"this policy observes the full state of exactly {trained.agents.count} agents, so it cannot run with "
-            f"{asked.agents.count}. Policies with any other observation.kind serve any team."
+            f"this policy {what} exactly {trained.agents.count} agents, so it cannot run with {asked.agents.count}. "
+            "Policies with another network.actor and observation.kind serve any team."
         )
     if observation_layout(asked) != observation_layout(trained):
         reads, gives = (_describe(observation_layout(task)) for task in (trained, asked))
         raise InputError(f"this policy reads {reads}, but the task gives {gives}")
     if trained.observation.has_lidar and asked.lidar.range != trained.lidar.range:
         raise InputError(f"this policy needs a lidar.range of {trained.lidar.range:g} m, not {asked.lidar.range:g}")
+
+
+def serves_any_team(task: Task, network: Network) -> bool:
+    return task.observation.kind != "full_state" and network.actor != "central"
 
 
 def _describe(layout: dict[str, slice]) -> str:

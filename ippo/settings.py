@@ -4,7 +4,22 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from envsim.settings import Count, NonNegative, Number, Positive, Range, Section, Share, Whole, one_or_many, section
+from envsim.errors import InputError
+from envsim.settings import (
+    Changes,
+    Count,
+    NonNegative,
+    Number,
+    Positive,
+    Range,
+    Section,
+    Seed,
+    Share,
+    Whole,
+    one_or_many,
+    section,
+)
+from envsim.task import Task, load_task
 
 Width = Annotated[Count, Field(le=4096)]
 
@@ -16,17 +31,44 @@ class Network(Section):
     activation: Literal["relu", "tanh"] = "relu"
     """After each hidden layer."""
     goal_frame: bool = True
-    """The actor turns its inputs so that ray 0 points at the goal. Only the `popt` observation allows it."""
+    """The actor turns its inputs so that ray 0 points at the goal. For the `popt` and `neighbours` observations."""
     scan_summary: bool = True
     """The actor reads a summary of the scan, which picks out flat faces. Otherwise it reads the ranges themselves."""
-    critic: Literal["local", "central"] = "local"
-    """A local critic sees one agent's observation (IPPO); a central one sees the whole team's (MAPPO)."""
+    scan_detail: bool = False
+    """A longer summary, which also finds round faces, bridges lost rays and tells obstacles apart by ray class."""
+    history: Annotated[Count, Field(le=16)] = 1
+    """Observations that the actor reads at once: the present one and those before it, which are its memory."""
+    encoder: Literal["none", "lstm", "cnn", "deep_sets", "gnn"] = "none"
+    """What reads the `neighbours` observation. A GNN also passes messages between agents, with any observation."""
+    message_range: Positive = 1.0
+    """How far a GNN's messages carry, in m."""
+    hops: Annotated[Count, Field(le=8)] = 2
+    """Rounds of messages in each step."""
+    actor: Literal["shared", "separate", "central"] = "shared"
+    """One network for every agent, one for each, or one controller that reads and drives the whole team."""
+    critic: Literal["local", "central", "state"] = "local"
+    """PPO's critic sees one agent's observation (IPPO), the whole team's (MAPPO), or also the true state."""
+    forces: Annotated[Whole, Field(ge=0, le=64)] = 0
+    """For VDN: the actor picks one of this many directions, or rest. 0 is a continuous action."""
     initial_std: Positive = 1.0
     """Of the actions, before learning."""
+
+    def __post_init__(self) -> None:
+        if self.actor == "separate" and self.encoder != "none":
+            raise ValueError("separate actors take no encoder")
+        if self.scan_detail and not self.scan_summary:
+            raise ValueError("scan_detail needs scan_summary")
+
+    @property
+    def reads_team(self) -> bool:
+        """Whether the actor needs the observations of a whole team, in order."""
+        return self.actor != "shared" or self.encoder == "gnn"
 
 
 @section
 class PPO(Section):
+    """The budget, the optimiser and the discount here serve every learner."""
+
     iterations: Annotated[Count, Field(le=10_000_000)] = 150
     """Rounds of collecting and updating."""
     num_envs: Count = 512
@@ -34,7 +76,7 @@ class PPO(Section):
     rollout_steps: Count = 32
     """Steps of each env per iteration."""
     epochs: Annotated[Count, Field(le=1000)] = 2
-    """Passes over each rollout."""
+    """Passes over each rollout, or as many rows drawn from the replay buffer."""
     minibatch: Count = 1024
     """Team frames per update. A team frame is one step of one env, with all its agents."""
     learning_rate: Positive = 2e-3
@@ -55,6 +97,10 @@ class PPO(Section):
     """The gradient of actor and critic together is clipped to this length."""
     reward_scale: Positive = 0.03
     """Multiplies rewards for the critic. Logs show them unscaled."""
+    reward_sharing: Share = 0.0
+    """Share of each agent's reward that is replaced by the team's mean. At 0 its approach to the payload is its own."""
+    critic_warmup: Share = 0.0
+    """Share of PPO's iterations in which only the critic learns, so that it does not spoil a trained actor."""
     precision: Literal["auto", "bf16", "fp32"] = "auto"
     """Of the matmuls in training. `auto` takes bf16 where the processor has it."""
 
@@ -80,3 +126,105 @@ class Aids(Section):
     def friction_scale(self, progress: float) -> float:
         start, end = self.friction_ramp
         return 1.0 if progress >= end else 0.0 if progress <= start else (progress - start) / (end - start)
+
+
+@section
+class Replay(Section):
+    """For the learners that keep old experience: cloning, DAgger, MADDPG and VDN."""
+
+    rollouts: Annotated[Count, Field(le=10_000)] = 8
+    """How many of the latest rollouts the buffer holds."""
+    target_rate: Annotated[Share, Field(gt=0)] = 0.5
+    """Share of the way that the target networks move to the learnt ones after each epoch."""
+    final_std: Positive = 0.2
+    """Exploration noise falls to this from network.initial_std."""
+
+
+@section
+class Consensus(Section):
+    """DiNNO: separate actors agree on their weights with their neighbours on a graph."""
+
+    graph: Literal["none", "line", "ring", "complete"] = "none"
+    """Which robots exchange weights."""
+    penalty: Positive = 1.0
+    """Of the augmented Lagrangian."""
+    local_steps: Count = 4
+    """Updates between two exchanges."""
+
+
+LearnerName = Literal["ppo", "cloning", "dagger", "maddpg", "vdn"]
+IMITATING = "cloning", "dagger"
+
+
+@section
+class Stage(Section):
+    """A part of a run. It starts from the actor that the stage before it left."""
+
+    learner: LearnerName
+    share: Positive = 1.0
+    """Of the iterations, in proportion to the other stages."""
+    learning_rate: Positive | None = None
+    """In place of ppo.learning_rate."""
+
+
+@section
+class Squad(Section):
+    """Some of a run's envs, with a task of their own."""
+
+    task: Changes
+    """Laid over the run's task."""
+    share: Positive = 1.0
+    """Of the agents in the batch, in proportion to the other squads."""
+
+
+@section
+class Recipe(Section):
+    """All that decides which weights a run ends with."""
+
+    seed: Seed = 0
+    """Of the layouts, the weights and the exploration."""
+    device: str = "cpu"
+    """cpu, cuda or cuda:N."""
+    compile: bool = True
+    """Compile the step and the update. Turn it off to debug."""
+    learner: LearnerName = "ppo"
+    """Cloning and DAgger learn from the scripted teacher."""
+    stages: Annotated[tuple[Stage, ...], Field(max_length=8)] = ()
+    """Learners to run in turn, in place of `learner`. Each has `learner`, and may have `share` and `learning_rate`."""
+    mix: Annotated[tuple[Squad, ...], Field(max_length=32)] = ()
+    """Variants of the task to train on side by side. Each has `task`, and may have `share`."""
+    task: Task = Task()
+    network: Network = Network()
+    ppo: PPO = PPO()
+    aids: Aids = Aids()
+    replay: Replay = Replay()
+    consensus: Consensus = Consensus()
+
+    def __post_init__(self) -> None:
+        network, learners = self.network, {stage.learner for stage in self.all_stages}
+        has_neighbours = self.task.observation.kind == "neighbours"
+        if network.encoder not in ("none", "gnn") and not has_neighbours:
+            raise ValueError(f"network.encoder {network.encoder} needs task.observation.kind neighbours")
+        if learners != {"vdn"} if network.forces else "vdn" in learners:
+            raise ValueError("learner vdn, and no other, needs network.forces; the vdn preset sets both")
+        if self.consensus.graph != "none" and network.actor != "separate":
+            raise ValueError("consensus.graph needs network.actor separate; the dinno preset sets both")
+        if self.mix and (network.reads_team or network.critic != "local" or learners & {"maddpg", "vdn"}):
+            raise ValueError("a mix trains agents one by one: it needs a shared actor, a local critic and no GNN")
+        if self.mix and self.ppo.reward_sharing:
+            raise ValueError("a mix trains agents one by one, so it cannot have ppo.reward_sharing")
+        self.squad_tasks  # noqa: B018
+
+    @property
+    def all_stages(self) -> tuple[Stage, ...]:
+        return self.stages or (Stage(self.learner),)
+
+    @property
+    def squad_tasks(self) -> list[Task]:
+        tasks = []
+        for number, squad in enumerate(self.mix, 1):
+            try:
+                tasks.append(load_task(self.task, squad.task))
+            except InputError as error:
+                raise ValueError(f"squad {number} of the mix: {error}") from None
+        return tasks

@@ -15,6 +15,7 @@ from experiments.logs import STEP
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#333333", "#999999", "#56b4e9"
+DASHES = "-", "--", ":", "-."
 MARKERS = "osD^v<>P"
 STYLE = {
     "text.parse_math": False,
@@ -66,7 +67,8 @@ def _charts(labels: Iterable[str], x_label: str) -> tuple[Figure, list[Any]]:
 
 def _line(chart: Any, label: str, index: int, x: Any, by_seed: Any, marker: str | None = None) -> None:
     values, colour = np.ma.masked_invalid(np.array(by_seed, dtype=float)), COLOURS[index % len(COLOURS)]
-    chart.plot(x, values.mean(0), color=colour, label=label, marker=marker, markersize=4)
+    dashes = DASHES[index // len(COLOURS) % len(DASHES)]
+    chart.plot(x, values.mean(0), dashes, color=colour, label=label, marker=marker, markersize=4)
     chart.fill_between(x, values.min(0), values.max(0), color=colour, alpha=0.18, linewidth=0)
 
 

@@ -14,7 +14,7 @@ from envsim.regions import plan_regions
 from envsim.settings import canonical, changed, to_plain
 from envsim.task import Task, load_task
 from experiments.ablation.study import Study, Variant
-from experiments.config import Config, load_config
+from experiments.config import Config, load_config, with_task
 from experiments.policies import scripted_policy
 from experiments.runs import CONFIG_FILE, MOVABLE, Run
 from ippo.policy import check_fits
@@ -38,6 +38,11 @@ class Trial:
     def seed(self) -> int | None:
         return self.source.seed if isinstance(self.source, Config) else None
 
+    @functools.cached_property
+    def identity(self) -> str:
+        source = self.source if isinstance(self.source, str) else _identity(self.source)
+        return _digest([source, to_plain(self.task), self.episodes])
+
 
 def plan(study: Study, recipe: Config) -> list[Trial]:
     """Checks every variant, so that a mistake shows before any training."""
@@ -55,7 +60,7 @@ def plan(study: Study, recipe: Config) -> list[Trial]:
 
 
 def _trials_of(variant: Variant, study: Study, recipe: Config) -> list[Trial]:
-    config = load_config(to_plain(recipe), study.train, variant.train)
+    config = load_config(to_plain(recipe), with_task(variant.config or {}, None), study.train, variant.train)
     if variant.policy:
         sources: list[Source] = [canonical(variant.policy)]
         task = load_task(config.task, scripted_policy(variant.policy).needs)
@@ -68,8 +73,10 @@ def _trials_of(variant: Variant, study: Study, recipe: Config) -> list[Trial]:
             points.append((load_task(task, {sweep.setting: value}), study.sweep_episodes, sweep.setting, value))
     for played, *_ in points:
         substeps(played), plan_regions(played)
-        if not variant.policy:
-            check_fits(config.task, played)
+        if variant.policy:
+            scripted_policy(variant.policy).check(played)
+        else:
+            check_fits(config.task, config.network, played)
     return [Trial(variant.name, source, *point) for source in sources for point in points]
 
 
@@ -81,8 +88,11 @@ class Store:
         found = (Run(path.parent) for path in sorted(folder.glob(f"training/*/*/{CONFIG_FILE}")))
         self._runs = {_identity(run.config()): run for run in found}
 
-    def run(self, config: Config, variant: str) -> Run:
+    def run_of(self, trial: Trial) -> Run | None:
         """Named variant/seed, so that TensorBoard's filter picks out a variant and overlays its seeds."""
+        config, variant = trial.source, trial.variant
+        if not isinstance(config, Config):
+            return None
         if _identity(config) not in self._runs:
             run = Run(self.folder / "training" / slug(variant) / f"seed-{config.seed}")
             if run in self._runs.values():  # the name has served other settings
@@ -92,8 +102,7 @@ class Store:
         return self._runs[_identity(config)]
 
     def result(self, trial: Trial) -> Path:
-        source = trial.source if isinstance(trial.source, str) else _identity(trial.source)
-        return self.folder / "evaluations" / f"{_digest([source, to_plain(trial.task), trial.episodes])}.json"
+        return self.folder / "evaluations" / f"{trial.identity}.json"
 
 
 def slug(name: str) -> str:

@@ -2,6 +2,7 @@
 
 import base64
 import html
+import itertools
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from envsim.files import write_atomically
 from envsim.task import load_task
 from experiments.ablation import charts
 from experiments.ablation.plan import Store, Trial, slug
-from experiments.ablation.results import CURVES, FIGURES, Cell, cells_of, curves_of
+from experiments.ablation.results import CURVES, FIGURES, GOOD, Cell, Cost, cells_of, costs_of, curves_of
 from experiments.ablation.runner import policy_of
 from experiments.ablation.study import Study
 from experiments.config import Config
@@ -31,14 +32,15 @@ def write_report(name: str, study: Study, trials: Sequence[Trial], store: Store,
     folder, variants = store.folder / "reports" / slug(name), [variant.name for variant in study.variants]
     folder.mkdir(parents=True, exist_ok=True)
     cells, curves = cells_of(trials, store), curves_of(trials, store)
-    _write_tables(folder, cells, curves)
+    costs = costs_of(trials, store, curves)
+    _write_tables(folder, cells, curves, costs)
     main = [cell for cell in cells if cell.setting is None]
     body = [_tag("h1", study.title or name), _tag("p", study.description), _tag("p", _method(study, trials))]
     body += [f'<p class="failed">Failed, and left out: {html.escape(failure)}</p>' for failure in failures]
     body.append(_table(main))
     if curves:
         charts.draw_curves(folder / "curves.png", curves, variants)
-        body += [_tag("h2", "Training"), _image(folder / "curves.png")]
+        body += [_tag("h2", "Training"), _image(folder / "curves.png"), _cost_table(costs)]
 
     first_of: dict[str, Trial] = {}
     for trial in trials:
@@ -110,12 +112,29 @@ def _table(cells: Iterable[Cell]) -> str:
             each = ", ".join(_number(figure, result[figure]) for result in cell.by_seed.values())
             row += f"<td>{describe(cell, figure)}{_tag('small', each) if len(cell.by_seed) > 1 else ''}</td>"
         rows.append(row)
+    return _rows(rows)
+
+
+def _cost_table(costs: Sequence[Cost]) -> str:
+    labels = "variant", "actor's parameters", f"team frames to {GOOD:.0%}", f"seconds to {GOOD:.0%}", "seconds in all"
+    rows = ["".join(_tag("th", label) for label in labels)]
+    for variant, group in itertools.groupby(costs, lambda cost: cost.variant):
+        seeds = list(group)
+        each = [[getattr(cost, name) for cost in seeds] for name in ("frames_to_90", "seconds_to_90", "seconds")]
+        texts = ["; ".join("never" if value is None else f"{value:,.0f}" for value in values) for values in each]
+        rows.append("".join(_tag("td", text) for text in (variant, f"{seeds[0].parameters:,}", *texts)))
+    note = (
+        "Each seed's figure, from the curves above, whose episodes explore. Seconds are on one core, without compiling."
+    )
+    return _rows(rows) + _tag("small", note)
+
+
+def _rows(rows: Iterable[str]) -> str:
     return "<table>" + "\n".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
 
 
 def _panel(trial: Trial, store: Store, title: str, changes: dict | None = None) -> Panel:
-    run = store.run(trial.source, trial.variant) if isinstance(trial.source, Config) else None
-    return Panel(title, load_task(trial.task, changes), policy_of(trial.source, run))
+    return Panel(title, load_task(trial.task, changes), policy_of(trial.source, store.run_of(trial)))
 
 
 def _episodes(stem: Path, panels: Sequence[Panel], heading: str) -> list[str]:
@@ -126,7 +145,7 @@ def _episodes(stem: Path, panels: Sequence[Panel], heading: str) -> list[str]:
     return [_tag("h3", heading), _image(still), _image(moving)]
 
 
-def _write_tables(folder: Path, cells: Sequence[Cell], curves: dict) -> None:
+def _write_tables(folder: Path, cells: Sequence[Cell], curves: dict, costs: Sequence[Cost]) -> None:
     results, summary = [], []
     for cell in cells:
         where = {"variant": cell.variant, "setting": cell.setting, "value": cell.value}
@@ -142,5 +161,6 @@ def _write_tables(folder: Path, cells: Sequence[Cell], curves: dict) -> None:
         for seed, run in seeds.items()
         for index in range(len(run[STEP]))
     ]
-    for name, rows in (("results", results), ("summary", summary), ("curves", points)):
+    tables = {"results": results, "summary": summary, "curves": points, "costs": [cost._asdict() for cost in costs]}
+    for name, rows in tables.items():
         write_csv(folder / f"{name}.csv", rows)

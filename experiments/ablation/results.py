@@ -5,14 +5,15 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from experiments.ablation.plan import Store, Trial
 from experiments.config import Config
-from experiments.logs import STEP, read_rows
+from experiments.logs import SPEED, STEP, read_rows
 from experiments.statistics import Estimate, across_seeds
+from ippo import load_policy
 
 # What is compared: its label, and the least and most that it can be.
 FIGURES = {
@@ -22,6 +23,18 @@ FIGURES = {
     "paper_return": ("return under the full reward", -math.inf, math.inf),
 }
 CURVES = {"episode/delivery_rate": "delivered share", "episode/paper_return": "return under the full reward"}
+GOOD = 0.9  # delivered share
+
+
+class Cost(NamedTuple):
+    """Of one run. None where it never got there."""
+
+    variant: str
+    seed: int
+    parameters: int
+    frames_to_90: float | None
+    seconds_to_90: float | None
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -48,15 +61,27 @@ def cells_of(trials: Sequence[Trial], store: Store) -> list[Cell]:
 
 
 def curves_of(trials: Sequence[Trial], store: Store) -> dict[str, dict[int, dict[str, np.ndarray]]]:
-    """By variant and seed: STEP and each of CURVES. A run that two variants share counts for the first."""
+    """By variant and seed: STEP, seconds and each of CURVES. A run that two variants share counts for the first."""
     curves: dict[str, dict[int, dict[str, np.ndarray]]] = defaultdict(dict)
     seen = set()
     for trial in trials:
-        config = trial.source
-        if isinstance(config, Config) and config not in seen and store.result(trial).exists():
+        config, run = trial.source, store.run_of(trial)
+        if isinstance(config, Config) and run and config not in seen and store.result(trial).exists():
             seen.add(config)
-            curves[trial.variant][config.seed] = _smoothed(read_rows(store.run(config, trial.variant).metrics), config)
+            curves[trial.variant][config.seed] = _smoothed(read_rows(run.metrics), config)
     return curves
+
+
+def costs_of(trials: Sequence[Trial], store: Store, curves: dict[str, dict[int, dict[str, np.ndarray]]]) -> list[Cost]:
+    runs = {(trial.variant, trial.seed): run for trial in trials if (run := store.run_of(trial))}
+    costs = []
+    for variant, seeds in curves.items():
+        for seed, curve in seeds.items():
+            parameters = sum(weights.numel() for weights in load_policy(runs[variant, seed].folder).mean.parameters())
+            good = np.flatnonzero(curve["episode/delivery_rate"] >= GOOD)
+            frames, seconds = (float(curve[name][good[0]]) if len(good) else None for name in (STEP, "seconds"))
+            costs.append(Cost(variant, seed, parameters, frames, seconds, float(curve["seconds"][-1])))
+    return costs
 
 
 def _smoothed(rows: list[dict[str, float]], config: Config) -> dict[str, np.ndarray]:
@@ -64,7 +89,8 @@ def _smoothed(rows: list[dict[str, float]], config: Config) -> dict[str, np.ndar
     window = np.ones(min(len(rows), math.ceil(config.task.max_steps / config.ppo.rollout_steps)))
     counts = np.array([row["episode/count"] for row in rows])
     ended = np.convolve(counts, window, "valid")
-    curves = {STEP: np.array([row[STEP] for row in rows])[len(window) - 1 :]}
+    seconds = np.cumsum([config.ppo.frames * config.task.agents.count / row[SPEED] for row in rows])
+    curves = {STEP: np.array([row[STEP] for row in rows])[len(window) - 1 :], "seconds": seconds[len(window) - 1 :]}
     for name in CURVES:
         sums = np.convolve(counts * [row.get(name, 0) for row in rows], window, "valid")
         curves[name] = sums / np.where(ended > 0, ended, np.nan)

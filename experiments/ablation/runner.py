@@ -32,15 +32,16 @@ class Job:
     trials: dict[Path, Trial] = field(default_factory=dict)
 
 
-def pending_jobs(trials: Sequence[Trial], store: Store, recipe: Config) -> list[Job]:
+def pending_jobs(trials: Sequence[Trial], store: Store, recipe: Config, shard: tuple[int, int] = (0, 1)) -> list[Job]:
+    """`shard` is which of how many parts. Parts are dealt from all policies, so what is done already moves none."""
+    own = list(dict.fromkeys(trial.source for trial in trials))[shard[0] :: shard[1]]
     jobs: dict[Source, Job] = {}
     for trial in trials:
-        run = store.run(trial.source, trial.variant) if isinstance(trial.source, Config) else None
-        if not store.result(trial).exists() or (run and not run.evaluation.exists()):
+        run, result = store.run_of(trial), store.result(trial)
+        if trial.source in own and (not result.exists() or (run and not run.evaluation.exists())):
             name = f"{trial.variant}, seed {trial.seed}" if run else trial.variant
-            jobs.setdefault(trial.source, Job(name, trial.source, run, recipe.device, recipe.compile)).trials[
-                store.result(trial)
-            ] = trial
+            how = trial.source if isinstance(trial.source, Config) else recipe
+            jobs.setdefault(trial.source, Job(name, trial.source, run, how.device, how.compile)).trials[result] = trial
     # Seed by seed, so that workers compile different things, and a stopped study has something of every variant.
     return sorted(jobs.values(), key=lambda job: job.source.seed if isinstance(job.source, Config) else 0)
 

@@ -1,18 +1,18 @@
 """What a study's YAML file holds."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
 from envsim import documents
 from envsim.errors import InputError
-from envsim.settings import Count, Number, Section, Seed, build, one_or_many, section
-from experiments.config import expand_task
+from envsim.settings import Changes, Count, Number, Section, Seed, build, one_or_many, section
+from experiments import config
 
 PRESETS = Path(__file__).parent / "studies"
+PAPERS_STUDIES = "observability", "reward", "scale"
 
-Changes = Annotated[dict[str, Any], BeforeValidator(lambda given: given or {})]
 Text = Annotated[str, Field(min_length=1, max_length=80)]
 Values = Annotated[tuple[Number, ...], BeforeValidator(one_or_many), Field(max_length=256)]
 
@@ -20,6 +20,8 @@ Values = Annotated[tuple[Number, ...], BeforeValidator(one_or_many), Field(max_l
 @section
 class Variant(Section):
     name: Text
+    config: str | None = None
+    """A preset or a file of `popt train`, whose settings are laid over the recipe."""
     train: Changes = Field(default_factory=dict)
     """Settings of `popt train` that set this variant apart."""
     test: Changes = Field(default_factory=dict)
@@ -78,7 +80,12 @@ def load_study(source: str) -> tuple[str, Study]:
     try:
         for holder in [document, *(variants if isinstance(variants, list) else [])]:
             if isinstance(holder, dict) and isinstance(holder.get("train"), dict):
-                holder["train"] = expand_task(holder["train"], path.parent)  # a task's file lies beside the study's
+                holder["train"] = config.expand_task(
+                    holder["train"], path.parent
+                )  # a task's file lies beside the study's
+        for variant in variants if isinstance(variants, list) else []:
+            if isinstance(variant, dict) and isinstance(variant.get("config"), str):
+                variant["config"] = str(documents.locate(variant["config"], config.PRESETS, path.parent))
         return path.stem, build(Study, document)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

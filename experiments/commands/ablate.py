@@ -1,7 +1,9 @@
 """popt ablate"""
 
 import argparse
+import contextlib
 import itertools
+import re
 import sys
 import time
 from pathlib import Path
@@ -14,7 +16,7 @@ from envsim.settings import canonical, changed
 from experiments import config, runs
 from experiments.ablation import report, runner
 from experiments.ablation.plan import Store, plan, slug
-from experiments.ablation.study import PRESETS, load_study
+from experiments.ablation.study import PAPERS_STUDIES, load_study
 
 SECONDS_PER_OPERATION = 1.9e-11  # per weight, agent and frame of one pass, on one core with bf16
 
@@ -23,7 +25,7 @@ def run(args: argparse.Namespace) -> int:
     began = time.monotonic()
     if "seed" in args.changes:
         raise InputError("a study sets its own seeds: use --seeds K, or list them in its file")
-    loaded = [load_study(source) for source in dict.fromkeys(args.study or documents.preset_names(PRESETS))]
+    loaded = [load_study(source) for source in dict.fromkeys(args.study or PAPERS_STUDIES)]
     studies = {slug(name): changed(study, {"seeds": args.seeds}) if args.seeds else study for name, study in loaded}
     if len(studies) < len(loaded):
         raise InputError("two studies have the same name, so their reports would share a folder; rename one")
@@ -36,16 +38,19 @@ def run(args: argparse.Namespace) -> int:
 
     names = [slug(Path(given).stem) for given in (args.recipe, args.task) if given]
     folder = Path(args.out).expanduser() if args.out else runs.RUNS / "-".join(["ablate", *names])
-    with runs.exclusively(folder):
+    shard = _shard(args.shard or "0/1")
+    with contextlib.nullcontext() if args.shard else runs.exclusively(folder):  # each run has a lock of its own too
         store, at_once = Store(folder), args.jobs or torch.get_num_threads()
-        jobs = runner.pending_jobs([trial for listed in trials.values() for trial in listed], store, recipe)
+        jobs = runner.pending_jobs([trial for listed in trials.values() for trial in listed], store, recipe, shard)
         _announce(jobs, at_once, folder)
         try:
             failures = runner.run_jobs(jobs, at_once)
         except KeyboardInterrupt:
             print("Stopped. The same command carries on from here.", file=sys.stderr)
             return 130
-        for name, study in studies.items():
+        if args.shard:
+            print("Once all shards are done, the same command without --shard writes the reports.")
+        for name, study in () if args.shard else studies.items():
             own = list(dict.fromkeys(failures[trial.source] for trial in trials[name] if trial.source in failures))
             print(f"\n{study.title or name}")
             for cell in report.write_report(name, study, trials[name], store, own):
@@ -56,6 +61,13 @@ def run(args: argparse.Namespace) -> int:
     for failure in failures.values():
         print(f"popt: failed: {failure}", file=sys.stderr)
     return 1 if failures else 0
+
+
+def _shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", text)
+    if not match or int(match[1]) >= int(match[2]):
+        raise InputError(f"--shard takes I/N, from 0/N to one less than N, as in 0/4, not '{text}'")
+    return int(match[1]), int(match[2])
 
 
 def _announce(jobs: list[runner.Job], at_once: int, folder: Path) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from envsim.errors import InputError
 from envsim.task import load_task
 from experiments.evaluation import evaluate
-from experiments.policies import policy_and_task, task_changes
+from experiments.policies import policy_and_task, shipped_for, task_changes
 from experiments.rendering import gif_path, render
 from heuristics.team_size import by_rule
 from heuristics.team_trials import by_trial
@@ -18,7 +18,8 @@ def run(args: argparse.Namespace) -> None:
     path, changes = gif_path(args.out), task_changes(args)
     if "agents.count" in changes:
         raise InputError("deploy picks the team itself; limit it with --max-agents, or use `popt eval --agents N`")
-    policy, task = policy_and_task(args.policy or "teacher", args.task or "floor", _job(args) | changes)
+    job = args.task or "floor", _job(args) | changes
+    policy, task = policy_and_task(args.policy or shipped_for(load_task(*job)), *job, safe=args.safe)
 
     if args.measure:
         # Other layouts than the report's, which would otherwise be flattered by the choice.

@@ -8,15 +8,16 @@ import re
 from envsim.errors import InputError
 from envsim.task import MAX_AGENTS, load_task
 from experiments.evaluation import evaluate
-from experiments.policies import policy_and_task, task_changes
+from experiments.policies import LATEST, policy_and_task, task_changes
 
 
 def run(args: argparse.Namespace) -> None:
-    policy, task = policy_and_task(args.policy, args.task, task_changes(args), args.seed if args.sample else None)
+    sample_seed = args.seed if args.sample else None
+    policy, task = policy_and_task(args.policy or LATEST, args.task, task_changes(args), sample_seed, args.safe)
     sizes = [task.agents.count] if args.agents is None else team_sizes(args.agents)
     results = []
     for team in [load_task(task, {"agents.count": size}) for size in sizes]:
-        results.append(evaluate(team, policy, args.episodes, args.seed, args.device))
+        results.append(evaluate(team, policy, args.episodes, args.seed, args.device, count_collisions=args.collisions))
         if not args.json:
             print(results[-1], flush=True)
     if args.json:

@@ -1,30 +1,53 @@
 """popt train"""
 
 import argparse
+import os
 import shlex
 import shutil
 import sys
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from envsim.errors import InputError
 from experiments import runs
 from experiments.config import Config, load_config, with_task
 from experiments.runs import Run
 
+if TYPE_CHECKING:
+    from ippo.trainer import Trainer
+
 
 def run(args: argparse.Namespace) -> int:
     began = time.monotonic()
-    config, target = _plan(args)
+    # Of several processes, only the first is sure to see the run's folder. Mistakes are answered before torch loads.
+    config, target = _plan(args) if os.environ.get("RANK", "0") == "0" else (None, None)
 
-    from experiments.precompiling import compiling_networks
-    from experiments.rendering import render
-    from experiments.training import make_trainer, train
-    from ippo import load_policy
-    from ippo.policy import NetworkPolicy
+    from experiments.processes import joined
+    from experiments.training import assist, make_trainer
     from ippo.trainer import DivergedError
 
-    trainer = make_trainer(config)  # refuses an impossible task before anything is written
+    with joined() as processes:
+        agreed: Config = processes.broadcast(config)
+        trainer = make_trainer(agreed, processes=processes)  # refuses an impossible task before anything is written
+        try:
+            if processes.rank:
+                assist(agreed, trainer)
+                return 0
+            return _lead(args, agreed, target, trainer, began)
+        except DivergedError as error:
+            advice = "Earlier checkpoints are kept. Start anew with a lower learning rate."
+            print(f"popt: {error}. {advice}", file=sys.stderr)
+            return 1
+
+
+def _lead(args: argparse.Namespace, config: Config, target: Run | None, trainer: "Trainer", began: float) -> int:
+    from experiments.precompiling import compiling_networks
+    from experiments.rendering import render
+    from experiments.training import train
+    from ippo import load_policy
+    from ippo.policy import NetworkPolicy, serves_any_team
+
     target = target or runs.new_run(Path(args.config or "default").stem)
     folder = shlex.quote(str(target.folder))
     print(f"Training into {folder}", file=sys.stderr)
@@ -34,11 +57,8 @@ def run(args: argparse.Namespace) -> int:
     except KeyboardInterrupt:
         print(f"Stopped. Carry on with: {_popt()} train --resume --out {folder}", file=sys.stderr)
         return 130
-    except DivergedError as error:
-        print(f"popt: {error}. Earlier checkpoints are kept. Start anew with a lower learning rate.", file=sys.stderr)
-        return 1
     render(config.task, NetworkPolicy(load_policy(target.folder)), target.gif, lidar=True)
-    team = " --agents 2,10,50" if config.task.observation.kind != "full_state" else ""
+    team = " --agents 2,10,50" if serves_any_team(config.task, config.network) else ""
     print(
         f"\n{result}\n"
         f"Done in {time.monotonic() - began:.0f} s. {folder} holds policy.pt, {target.gif.name}, "

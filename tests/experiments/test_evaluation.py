@@ -7,7 +7,7 @@ from envsim.policy import Policy
 from experiments.evaluation import evaluate
 from experiments.statistics import across_seeds, wilson_interval
 from heuristics.teacher import Teacher
-from ippo.settings import PPO, Aids, Network
+from ippo.settings import Recipe
 from ippo.trainer import Trainer
 
 
@@ -41,7 +41,10 @@ class Watcher(Policy):
 def test_a_policy_is_given_only_what_it_reads_on_layouts_that_training_does_not_use():
     task, watcher = load_task("paper", {"max_steps": 1}), Watcher()
     result = evaluate(task, watcher, 512, seed=0, compile=False)
-    trainer = Trainer(task, Network(), PPO(), Aids(), seed=0, compile=False)
+    trainer = Trainer(Recipe(task=task, compile=False))
     assert list(watcher.groups) == ["sensors"]
-    assert len(torch.cat([watcher.groups["sensors"][:, 0, :2], trainer.env.reset()[:, 0, :2]]).unique(dim=0)) == 1024
+    assert (
+        len(torch.cat([watcher.groups["sensors"][:, 0, :2], trainer.collector.begin().obs[:, 0, :2]]).unique(dim=0))
+        == 1024
+    )
     assert result.success == 0 and result.steps is None

@@ -1,4 +1,5 @@
 import json
+import math
 import os
 import signal
 import subprocess
@@ -68,10 +69,11 @@ def test_a_diverging_run_stops_and_keeps_its_last_good_checkpoint(popt, monkeypa
 
     def poisoned(trainer, iterate=Trainer.iterate):
         if trainer.iteration == 2:
-            trainer.model.actor.log_std.data[0] = torch.inf
+            trainer.actor.log_std.data[0] = torch.inf
         return iterate(trainer)
 
     monkeypatch.setattr("experiments.training.CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("experiments.training.SAVING_SHARE", math.inf)
     monkeypatch.setattr(Trainer, "iterate", poisoned)
     assert "not finite" in popt("train", *TINY, "--out", "run", status=1).err
     assert torch.load("run/checkpoint.pt")["training"]["trainer"]["iteration"] == 2
@@ -82,7 +84,7 @@ def test_a_run_that_is_interrupted_and_killed_ends_as_an_unbroken_one(popt):
     options = [*TINY, "--ppo.iterations", "60", "--task", "floor", "--task.lidar.noise", "0.01"]
     popt("train", *options, "--out", "unbroken")
     code = "import sys, experiments.cli, experiments.training as t\n"
-    code += "t.CHECKPOINT_SECONDS = 0.2; sys.exit(experiments.cli.main())"
+    code += "t.CHECKPOINT_SECONDS = 0.2; t.SAVING_SHARE = 1; sys.exit(experiments.cli.main())"
     checkpoint = Path("broken/checkpoint.pt")
     for stop, more in [(signal.SIGINT, options), (signal.SIGKILL, ["--resume"])]:
         last = checkpoint.exists() and checkpoint.stat().st_mtime_ns

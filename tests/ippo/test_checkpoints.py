@@ -4,17 +4,16 @@ from pathlib import Path
 import pytest
 import torch
 
-from envsim import InputError, load_task, make_env
+from envsim import InputError, make_env
 from ippo import checkpoints, load_policy
-from ippo.networks import ActorCritic
-from ippo.settings import Network
+from tests.learning import random_actor
 
 PATH = Path("policy.pt")
 
 
 @pytest.fixture
 def actor():
-    made = ActorCritic(load_task("floor"), Network(hidden=(32,)), torch.Generator().manual_seed(0)).actor
+    made = random_actor({"task": "floor", "network.hidden": 32})
     checkpoints.save(PATH, made)
     return made
 
@@ -23,7 +22,7 @@ def actor():
 def test_a_saved_policy_acts_the_same_for_any_team(actor, agents):
     obs = make_env("floor", 2, agents, compile=False).reset()
     assert torch.equal(load_policy(PATH)(obs), actor(obs))
-    assert torch.load(PATH, weights_only=True)["format_version"] == 1
+    assert torch.load(PATH, weights_only=True)["format_version"] == 2
 
 
 @pytest.mark.parametrize(
@@ -46,7 +45,7 @@ def test_loading_never_runs_code():
         def __reduce__(self):
             return os.mkdir, ("sprung",)
 
-    torch.save({"format_version": 1, "task": Trap()}, PATH)
+    torch.save({"format_version": 2, "task": Trap()}, PATH)
     with pytest.raises(InputError, match="not a PoPT checkpoint"):
         load_policy(PATH)
     assert not Path("sprung").exists()

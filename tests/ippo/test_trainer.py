@@ -1,70 +1,70 @@
 import copy
-import dataclasses
+import sys
 
 import pytest
 import torch
 
-from envsim import load_task
+from envsim import InputError
 from envsim.episodes import play_many
 from experiments.bench import vmas_peer
-from ippo.losses import Batch, log_prob, ppo_loss
+from experiments.config import load_config
+from experiments.training import make_trainer
+from ippo.losses import log_prob, ppo_loss
 from ippo.policy import NetworkPolicy
-from ippo.settings import PPO, Aids, Network
-from ippo.trainer import DivergedError, Trainer
-
-SMALL = PPO(iterations=4, num_envs=6, rollout_steps=8, minibatch=16, precision="fp32")
-
-
-def small_trainer(ppo=SMALL, task="paper", network=Network(hidden=(16,)), **changes):  # noqa: B008
-    return Trainer(load_task(task, {"max_steps": 3, **changes}), network, ppo, Aids(phantoms=2), compile=False)
+from ippo.trainer import DivergedError
+from tests.learning import recorded_steps, small_trainer
 
 
 @pytest.fixture(scope="module")
 def trained():
     """The default recipe, compiled, on under half of its budget."""
-    trainer = Trainer(load_task("paper"), Network(), PPO(iterations=70), Aids())
-    before = play_many(trainer.env.task, NetworkPolicy(trainer.model.actor), 100, seed=0)
+    trainer = make_trainer(load_config("default", {"ppo.iterations": 70}))
+    before = play_many(trainer.actor.task, NetworkPolicy(trainer.actor), 100, seed=0)
     for _ in range(70):
         trainer.iterate()
     return trainer, before.delivered.float().mean()
 
 
+def prepared(trainer):
+    with torch.no_grad():
+        trainer.learner.absorb(rollout := trainer.collector.collect(), 0)
+    return rollout, trainer.learner.batch()
+
+
 def test_training_raises_delivery(trained):
     trainer, before = trained
-    after = play_many(trainer.env.task, NetworkPolicy(trainer.model.actor), 200, seed=0).delivered.float().mean()
+    after = play_many(trainer.actor.task, NetworkPolicy(trainer.actor), 200, seed=0).delivered.float().mean()
     assert before < 0.05
     assert after > 0.8
 
 
 def test_the_policy_also_delivers_inside_vmas(trained):
-    assert vmas_peer.deliver(trained[0].model.actor, 48)[0] > 0.7
+    assert vmas_peer.deliver(trained[0].actor, 48)[0] > 0.7
 
 
 def test_the_compiled_networks_agree_with_eager(trained):
     trainer, _ = trained
-    rollout, obs = trainer.collector.collect(trainer.env.observe())
-    batch, _ = trainer.learner.prepare(rollout)
-    weights, rows, *_ = trainer.learner.example_arguments(rollout.inputs.dtype)
-    _, noise, *actor = trainer.collector.example_arguments()
+    _, batch = prepared(trainer)
+    weights, rows, *_ = trainer.learner.example_arguments(trainer.collector.blank_inputs)
     for function, arguments in [
-        (trainer.learner.gradient, (weights, rows, *batch)),
-        (trainer.collector.explore, (obs, noise, *actor)),
+        (trainer.learner.optimiser.gradient, (weights, rows, *batch)),
+        (trainer.collector.explore, (*trainer.collector.begin(), *trainer.collector.example_arguments()[3:])),
     ]:
         assert function.is_compiled
         for compiled, eager in zip(function(*arguments), function._run_eagerly(arguments), strict=True):
             assert (compiled - eager).float().norm() < 0.05 * eager.float().norm()  # bf16 rounds differently
 
 
-def test_rows_stay_aligned_and_time_outs_bootstrap_from_their_final_observation():
-    trainer = small_trainer(dataclasses.replace(SMALL, gae_lambda=0))
-    steps, step = [], trainer.env.step
-    trainer.env.step = lambda actions: steps.append(step(actions)) or steps[-1]
-    first = trainer.env.reset()
-    batch, _ = trainer.learner.prepare(trainer.collector.collect(first)[0])
+@pytest.mark.parametrize("sharing", [0, 1])
+def test_rows_stay_aligned_and_time_outs_bootstrap_from_their_final_observation(sharing):
+    trainer = small_trainer({"ppo.gae_lambda": 0, "ppo.reward_sharing": sharing})
+    steps, first = recorded_steps(trainer), trainer.collector.begin().obs
+    _, batch = prepared(trainer)
 
-    actor, critic = trainer.model.actor, trainer.model.critic
+    actor, critic = trainer.actor, trainer.learner.objective.critic
     seen = torch.cat([first, *(each.obs for each in steps[:-1])])
     final, rewards = (torch.cat([getattr(each, name) for each in steps]) for name in ("final_obs", "reward"))
+    rewards = rewards.mean(1, keepdim=True) if sharing else rewards
     assert sum(each.truncated.sum() for each in steps) == 12
     assert torch.equal(batch.inputs, actor.features(seen)[0])
     assert torch.allclose(batch.log_probs, log_prob(batch.actions, actor.mean(batch.inputs), actor.log_std), atol=1e-5)
@@ -72,46 +72,133 @@ def test_rows_stay_aligned_and_time_outs_bootstrap_from_their_final_observation(
 
 
 def test_an_update_is_what_torchs_own_adam_and_clipping_give():
-    ppo = dataclasses.replace(SMALL, minibatch=48, epochs=3, max_grad_norm=0.1, anneal=False)
-    trainer = small_trainer(ppo, network=Network(hidden=(16, 8), activation="tanh", critic="central"))
-    rollout, _ = trainer.collector.collect(trainer.env.reset())
-    batch: Batch = trainer.learner.prepare(rollout)[0]
-    twin = copy.deepcopy(trainer.model)
-    adam = torch.optim.Adam(twin.parameters(), ppo.learning_rate, eps=1e-6)
+    ppo = {"minibatch": 48, "epochs": 3, "max_grad_norm": 0.1, "anneal": False}
+    trainer = small_trainer({"ppo": ppo, "network": {"hidden": [16, 8], "activation": "tanh", "critic": "central"}})
+    rollout, batch = prepared(trainer)
+    twin = copy.deepcopy(trainer.learner.objective)
+    adam = torch.optim.Adam(twin.parameters(), 2e-3, eps=1e-6)
     for _ in range(3):
         adam.zero_grad()
-        ppo_loss(batch, *twin(batch.inputs), ppo.clip, ppo.value_coefficient, ppo.entropy_coefficient)[0].backward()
+        outputs = twin.actor.mean(batch.inputs), twin.actor.log_std, twin.critic(batch.inputs)
+        ppo_loss(batch, *outputs, 0.2, 0.5, 0.01)[0].backward()
         torch.nn.utils.clip_grad_norm_(twin.parameters(), 0.1)
         adam.step()
     trainer.learner.update(rollout, 0)
-    for ours, theirs in zip(trainer.model.parameters(), twin.parameters(), strict=True):
+    for ours, theirs in zip(trainer.learner.objective.parameters(), twin.parameters(), strict=True):
         assert torch.allclose(ours, theirs, atol=1e-5)
+
+
+def test_an_independent_learner_learns_nothing_from_a_teammates_experience():
+    plain, disturbed = small_trainer("independent"), small_trainer("independent")
+    plain.learner.update(plain.collector.collect(), 0)
+    rollout = disturbed.collector.collect()
+    rollout.rewards[..., 2] += 100 * torch.randn(8, 6)
+    disturbed.learner.update(rollout, 0)
+    ours, theirs = plain.learner.optimiser.weights, disturbed.learner.optimiser.weights
+    assert [torch.equal(a, b) for a, b in zip(ours, theirs, strict=True)] == [True, True, False]
+
+
+def test_the_true_state_reaches_the_critic_and_not_the_actor():
+    trainer = small_trainer("state_critic")
+    _, batch = prepared(trainer)
+    inputs = batch.inputs.clone()
+    inputs[..., trainer.actor.input_size :] += 1
+    before, after = (trainer.learner.objective(each, *batch[1:])[1] for each in (batch.inputs, inputs))
+    assert before.policy_loss == after.policy_loss and before.value_loss != after.value_loss
+
+
+def test_memory_is_cleared_when_an_episode_ends():
+    trainer = small_trainer({"network.history": 2})
+    newest, remembered = trainer.collector.collect().inputs.chunk(2, -1)
+    for step in range(9):
+        assert torch.equal(remembered[step], newest[step - 1] * (step % 3 > 0))
+
+
+def test_a_mix_pays_for_each_agent_once():
+    mix = [{"task": {"agents.count": 2}}, {"task": {"agents.count": 12, "max_steps": 5}, "share": 2}]
+    trainer = small_trainer({"mix": mix, "ppo.num_envs": 12})
+    assert [(env.num_envs, env.num_agents) for env in trainer.squads.envs] == [(6, 2), (2, 12)]
+    rollout = trainer.collector.collect()
+    assert rollout.truncated[2].tolist() == [True] * 12 + [False] * 24
+    assert rollout.truncated[4].tolist() == [False] * 12 + [True] * 24
+    metrics = trainer.iterate()
+    assert (metrics["squad_1/length"], metrics["squad_2/length"], metrics["episode/count"]) == (3, 5, 3 * 6 + 2 * 2)
+
+
+def test_stages_hand_the_actor_on_and_the_critic_warms_up_first():
+    stages = [{"learner": "cloning"}, {"learner": "dagger"}, {"learner": "ppo", "share": 2}]
+    trainer, learners, moved = small_trainer({"stages": stages, "ppo.critic_warmup": 0.5}), [], []
+    for _ in range(4):
+        before = trainer.actor.mean.weights[0].clone()
+        trainer.iterate()
+        learners.append(type(trainer.learner).__name__)
+        moved.append(not torch.equal(before, trainer.actor.mean.weights[0]))
+    assert learners == ["Cloning", "DAgger", "PPOLearner", "PPOLearner"]
+    assert moved == [True, True, False, True]
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"learner": "vdn"}, "needs network.forces"),
+        ({"network.forces": 8}, "needs network.forces"),
+        ({"network.encoder": "lstm"}, "observation.kind neighbours"),
+        ({"consensus.graph": "ring"}, "network.actor separate"),
+        ({"base": "mappo", "mix": [{"task": {}}]}, "local critic"),
+        ({"mix": [{"task": {}}, {"task": {"agents.cuont": 2}}]}, "squad 2 of the mix: agents: unknown key"),
+        ({"mix": [{"task": {"lidar.rays": 36}}]}, r"ranges \(36\)"),
+        ({"learner": "dagger", "task": {"base": "floor", "goal.heading": 0}}, "heading"),
+        ({"base": "vdn", "replay.rollouts": 10_000, "task.agents.count": 200}, "replay.rollouts"),
+    ],
+)
+def test_settings_that_do_not_go_together_are_refused(changes, cause):
+    with pytest.raises(InputError, match=cause):
+        small_trainer(changes)
 
 
 def test_evaluating_or_using_the_global_generator_does_not_change_training():
     quiet, disturbed = small_trainer(), small_trainer()
     for _ in range(3):
         expected = quiet.iterate()
-        play_many(disturbed.env.task, NetworkPolicy(disturbed.model.actor, sample_seed=1), 4, seed=0, compile=False)
+        play_many(disturbed.actor.task, NetworkPolicy(disturbed.actor, sample_seed=1), 4, seed=0, compile=False)
         torch.rand(5)
         assert disturbed.iterate() == expected
 
 
 def test_one_agent_in_one_env_trains():
-    trainer = small_trainer(PPO(num_envs=1, rollout_steps=5, minibatch=2), **{"agents.count": 1})
+    trainer = small_trainer({"ppo": {"num_envs": 1, "rollout_steps": 5, "minibatch": 2}, "task.agents.count": 1})
     assert trainer.iterate()["episode/length"] == 3
 
 
 def test_a_non_finite_update_stops_the_run():
     trainer = small_trainer()
-    trainer.model.critic.value.biases[0].data[0] = torch.nan
+    trainer.learner.objective.critic.value.biases[0].data[0] = torch.nan
     with pytest.raises(DivergedError):
         trainer.iterate()
 
 
 def test_friction_rises_over_the_ramp():
-    trainer, scales = small_trainer(dataclasses.replace(SMALL, iterations=10), "floor"), []
-    trainer.env.set_friction_scale = scales.append
+    trainer, scales = small_trainer({"base": "floor", "ppo.iterations": 10}), []
+    trainer.squads.envs[0].set_friction_scale = scales.append
     for _ in range(10):
         trainer.iterate()
     assert scales == pytest.approx([0, 0, 0, 0.25, 0.5, 0.75, 1, 1, 1, 1])
+
+
+@pytest.mark.parametrize("preset", ["default", "state_critic", "gnn", "dinno", "maddpg", "vdn"])
+def test_an_iteration_reads_from_the_device_once(preset):
+    """On a GPU each such read would wait for the device. The substep count lives on the CPU."""
+    trainer, reads = small_trainer(preset), []
+    trainer.iterate()
+
+    class Watch(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            waits = {"item", "tolist", "numpy", "nonzero", "__bool__", "__float__", "__int__", "masked_select"}
+            is_masked = function.__name__ == "__getitem__" and getattr(args[1], "dtype", None) == torch.bool
+            if function.__name__ in waits or is_masked:
+                reads.append(sys._getframe(1).f_code.co_name)
+            return function(*args, **(kwargs or {}))
+
+    with Watch():
+        trainer.iterate()
+    assert [name for name in reads if name not in ("repeat", "_episode_means")] == ["iterate"]

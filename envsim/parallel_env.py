@@ -1,0 +1,73 @@
+"""One env behind PettingZoo's parallel API. It needs the `pettingzoo` extra."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium.spaces import Box
+from pettingzoo import ParallelEnv
+
+from envsim.drawing import Painter
+from envsim.env import make_env
+from envsim.episodes import Frame
+from envsim.errors import InputError
+from envsim.task import TaskSource
+
+PICTURE_WIDTH = 560  # pixels
+
+
+class PushEnv(ParallelEnv):
+    """Takes the arguments of `make_env`, but for `num_envs`. All agents end an episode together."""
+
+    metadata: dict[str, Any] = {"name": "popt_v0", "render_modes": ["rgb_array"], "is_parallelizable": True}  # noqa: RUF012
+
+    def __init__(self, task: TaskSource = "paper", render_mode: str | None = None, **options: Any) -> None:
+        if render_mode not in (None, *self.metadata["render_modes"]):
+            raise InputError(f"render_mode must be 'rgb_array' or None, not {render_mode!r}")
+        self.render_mode, self._env = render_mode, make_env(task, 1, **{"compile": "cached", **options})
+        self.metadata = self.metadata | {"render_fps": 1 / self._env.task.dt}
+        self.possible_agents = [f"agent_{index}" for index in range(self._env.num_agents)]
+        self.agents: list[str] = []
+        shape = (self._env.observation_size,)
+        self.observation_spaces = {name: Box(-np.inf, np.inf, shape, np.float32) for name in self.possible_agents}
+        self.action_spaces = {name: Box(-1, 1, (2,), np.float32) for name in self.possible_agents}
+        self._frames: list[Frame] = []
+
+    def observation_space(self, agent: str) -> Any:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> Any:
+        return self.action_spaces[agent]
+
+    def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
+        obs = self._env.reset(seed)[0]
+        self.agents = list(self.possible_agents)
+        self._frames = [Frame(self._env.state, obs, torch.zeros_like(obs[:, :2]))]
+        if self.render_mode:
+            self._painter = Painter(self._env.task, self._env.arena, self._frames, "", False, PICTURE_WIDTH)
+        return self._by_agent(obs), {name: {} for name in self.agents}
+
+    def step(self, actions: Mapping[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
+        if not self.agents:
+            raise InputError("no episode is under way: call reset()")
+        if missing := [name for name in self.agents if np.shape(actions.get(name, ())) != (2,)]:
+            raise InputError(f"every agent needs an action of 2 numbers, and {missing[0]} has none")
+        forces = torch.from_numpy(np.array([actions[name] for name in self.agents], np.float32))
+        step, names = self._env.step(forces[None]), self.agents
+        if self.render_mode:
+            self._frames.append(Frame(step.final_state, step.final_obs[0], forces))
+        delivered, timed_out = bool(step.terminated), bool(step.truncated)
+        self.agents = [] if delivered or timed_out else names
+        rewards = dict(zip(names, step.reward[0].tolist(), strict=True))
+        endings = dict.fromkeys(names, delivered), dict.fromkeys(names, timed_out)
+        return self._by_agent(step.final_obs[0]), rewards, *endings, {name: {} for name in names}
+
+    def render(self) -> np.ndarray | None:
+        """[height, width, 3], in bytes."""
+        if not self._frames:
+            raise InputError("call reset() first")
+        return np.array(self._painter.paint(len(self._frames) - 1)) if self.render_mode else None
+
+    def _by_agent(self, obs: torch.Tensor) -> dict[str, np.ndarray]:
+        return dict(zip(self.possible_agents, obs.cpu().numpy().copy(), strict=True))

@@ -1,0 +1,21 @@
+title: Which method for this task?
+description: >
+  The standard methods of multi-robot learning, each from its preset, with 3 agents and the same budget.
+  The first is the default. The centralised controller is tied to its team size.
+variants:
+  - name: IPPO
+  - {name: MAPPO, config: mappo}
+  - {name: true-state critic, config: state_critic}
+  - {name: shared reward, config: shared_reward}
+  - {name: independent, config: independent}
+  - {name: DiNNO, config: dinno}
+  - {name: centralised, config: centralised, sweeps: false}
+  - {name: LSTM, config: lstm}
+  - {name: CNN, config: cnn}
+  - {name: Deep Sets, config: deep_sets}
+  - {name: GNN, config: gnn}
+  - {name: MADDPG, config: maddpg}
+  - {name: VDN, config: vdn}
+  - {name: DAgger, config: dagger}
+sweeps:
+  - {setting: agents.count, label: agents, values: [3, 10, 50]}

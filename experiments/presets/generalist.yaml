@@ -1,0 +1,22 @@
+# The shipped `generalist`: one policy for any team and any payload on a real floor, learnt from the teacher.
+task: {base: floor, agents.count: 5}
+stages:
+  - {learner: cloning, share: 2}
+  - {learner: dagger, share: 98}
+mix:
+  - {share: 1, task: {agents.count: 3}}
+  - {share: 1, task: {agents.count: 8}}
+  - {share: 1.5, task: {agents.count: 20}}
+  - {share: 2.5, task: {agents.count: 50}}
+  - share: 1
+    task:
+      agents.count: 3
+      payload: &any {shape: [square, rectangle, disc, triangle, L, T], size: [0.2, 0.5]}
+      payload.mass: [1, 3]
+  - {share: 1.5, task: {agents.count: 8, payload: *any, payload.mass: [2, 7]}}
+  - {share: 1.5, task: {agents.count: 18, payload: *any, payload.mass: [4, 12]}}
+  - {share: 1, task: {agents: {count: 5, delay: 1}, lidar: {noise: 0.02, dropout: 0.05}}}
+network: {hidden: [256, 192, 128], scan_detail: true, initial_std: 0.2}
+ppo: {iterations: 400, num_envs: 1024, rollout_steps: 16, epochs: 1, minibatch: 256, learning_rate: 3e-3}
+replay: {rollouts: 4, final_std: 0.05}
+aids: {phantoms: 0, friction_ramp: 0}

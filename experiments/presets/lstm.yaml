@@ -1,0 +1,3 @@
+# An LSTM reads the nearest bodies, with the nearest last.
+task.observation.kind: neighbours
+network.encoder: lstm

@@ -1,0 +1,4 @@
+# Deterministic actors climb a critic of the team's observations and actions, from a replay buffer.
+learner: maddpg
+network.initial_std: 0.8
+ppo: {epochs: 3, minibatch: 512, gamma: 0.95, learning_rate: 1e-3, reward_scale: 0.1}

@@ -1,0 +1,2 @@
+# A critic that sees the whole team's observations.
+network.critic: central

@@ -1,0 +1,2 @@
+# A critic that also sees the true state.
+network.critic: state

@@ -1,0 +1,39 @@
+"""Message passing between agents (Gilmer et al., 2017): the baseline that learns to communicate."""
+
+import torch
+from torch import Tensor, nn
+
+from envsim.vec import Vec
+from ippo.encoders.deep_sets import DeepSets
+from ippo.encoders.encoder import CODE, Encoder
+from ippo.layers import MLP
+from ippo.settings import Network
+
+
+class MessagePassing(Encoder):
+    """Inputs are [..., agents, inputs]. In each hop an agent hears the mean message of the teammates within range."""
+
+    def __init__(self, inputs: int, places: int, network: Network) -> None:
+        own = (DeepSets if places else Encoder)(inputs, places, network)
+        super().__init__(own.size + CODE, places, network)
+        self.own, self.first, self._range = own, MLP([own.size, CODE]), network.message_range
+        self.say, self.locate, self.hear = (
+            nn.ModuleList(MLP([width, CODE]) for _ in range(network.hops)) for width in (CODE, 2, 2 * CODE)
+        )
+        self._pose = slice(inputs // network.history - 4, inputs // network.history)
+
+    def extra_repr(self) -> str:
+        return f"range={self._range}"
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        x, y, cos, sin = inputs[..., self._pose, None].unbind(-2)  # each [..., agents, 1]
+        offset = Vec(x.mT - x, y.mT - y).seen_from(Vec(cos, sin))  # [..., listener, speaker]
+        agent = torch.arange(inputs.shape[-2], device=inputs.device)
+        linked = ((offset.length() <= self._range) & (agent[:, None] != agent)).to(inputs.dtype)
+        share = (linked / linked.sum(-1, keepdim=True).clamp(min=1))[..., None]
+        own = self.own(inputs)
+        hidden = self.first(own).relu()
+        for say, locate, hear in zip(self.say, self.locate, self.hear, strict=True):
+            messages = (say(hidden)[..., None, :, :] + locate(offset.stack(-1))).relu()
+            hidden = hear(torch.cat([hidden, (messages * share).sum(-2)], -1)).relu()
+        return torch.cat([own, hidden], -1)

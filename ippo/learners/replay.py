@@ -1,0 +1,105 @@
+"""The replay buffer, and what the learners that use it have in common."""
+
+import copy
+import math
+from abc import abstractmethod
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from envsim.draws import Draws
+from ippo.learners.learner import Learner, Setup
+from ippo.losses import td_target
+from ippo.optimiser import flatten
+from ippo.rollout import Rollout
+
+
+class ReplayBuffer:
+    """A ring of the latest rollouts, each of the same number of rows."""
+
+    def __init__(self, rollouts: int) -> None:
+        self._rollouts, self._added = rollouts, 0
+        self._columns: list[Tensor] = []  # each [rollouts, rows, ...]
+
+    def add(self, *columns: Tensor) -> None:
+        self._columns = self._columns or [column.new_empty(self._rollouts, *column.shape) for column in columns]
+        for kept, column in zip(self._columns, columns, strict=True):
+            kept[self._added % self._rollouts] = column
+        self._added += 1
+
+    def sample(self, rows: int, draws: Draws) -> list[Tensor]:
+        drawn = draws.index(min(self._added, self._rollouts) * self._columns[0].shape[1], rows)
+        return [column.flatten(0, 1).index_select(0, drawn) for column in self._columns]
+
+    def state_dict(self) -> dict[str, Any]:
+        full = self._added >= self._rollouts  # a view would be saved with all of its storage
+        return {"added": self._added, "columns": [c if full else c[: self._added].clone() for c in self._columns]}
+
+    def load_state_dict(self, saved: dict[str, Any], device: torch.device) -> None:
+        self._added, self._columns = 0, []
+        for columns in zip(*saved["columns"], strict=True):
+            self.add(*(column.to(device) for column in columns))
+        self._added = saved["added"]
+
+
+class ReplayLearner(Learner):
+    """Explores with noise that falls over its stage, and learns from rows drawn from the buffer."""
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.buffer = ReplayBuffer(setup.recipe.replay.rollouts)
+
+    @abstractmethod
+    def kept(self, rollout: Rollout) -> tuple[Tensor, ...]:
+        """The columns to keep, each [steps, envs, ...], with the inputs first."""
+
+    def absorb(self, rollout: Rollout, progress: float) -> dict[str, Tensor]:
+        self.buffer.add(*(column.flatten(0, 1) for column in self.kept(rollout)))
+        self._dtype = rollout.inputs.dtype
+        first, last = self.setup.recipe.network.initial_std, self.setup.recipe.replay.final_std
+        self.setup.actor.log_std.fill_(math.log(first + (last - first) * progress))
+        return {}
+
+    def batch(self) -> tuple[Tensor, ...]:
+        inputs, *rest = self.buffer.sample(self.setup.rows, self.setup.draws)
+        return inputs.to(self._dtype), *rest  # a resumed run may have moved to a processor with other matmuls
+
+    def experience(self) -> dict[str, Any]:
+        return self.buffer.state_dict()
+
+    def load_experience(self, saved: dict[str, Any]) -> None:
+        self.buffer.load_state_dict(saved, self.setup.draws.device)
+
+
+class OffPolicyLearner(ReplayLearner):
+    """Batches are inputs, actions and one-step targets. Those come from a slow copy of the networks."""
+
+    columns = (2,), ()
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.slow = copy.deepcopy(self.objective)
+        self._slow_weights = flatten(self.slow, len(self.optimiser.weights))
+
+    @abstractmethod
+    def next_values(self, inputs: Tensor) -> Tensor:
+        """[rows, agents]: what the slow networks expect from here on."""
+
+    def kept(self, rollout: Rollout) -> tuple[Tensor, ...]:
+        following = rollout.following(rollout.inputs, rollout.timeout_inputs)
+        return rollout.inputs[:-1], rollout.actions, self.rewards(rollout), following, rollout.terminated
+
+    def batch(self) -> tuple[Tensor, ...]:
+        self._slow_weights.lerp_(self.optimiser.weights, self.setup.recipe.replay.target_rate)
+        inputs, actions, rewards, following, terminated = super().batch()
+        parts = following.to(inputs.dtype).split(self.setup.minibatch)  # each stays in the cache
+        next_values = torch.cat([self.next_values(part) for part in parts])
+        return inputs, actions, td_target(rewards, next_values, terminated, self.settings.gamma)
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"slow_weights": self._slow_weights}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        super().load_state_dict(saved)
+        self._slow_weights.copy_(saved["slow_weights"])
