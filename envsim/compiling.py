@@ -22,6 +22,8 @@ import torch
 from filelock import FileLock
 from torch import Tensor
 
+from envsim.replaying import Replayed, Run
+
 log = logging.getLogger("popt")
 
 Mode = bool | Literal["any", "cached"]
@@ -55,7 +57,7 @@ class Compiled:
 
     The function returns a tuple of new tensors. The repr of `settings` must tell different settings apart.
     Compiled code does not check its arguments: they must be contiguous, and keep the dtypes and, but for
-    `axes`, the shapes of the first call.
+    `axes`, the shapes of the first call. `first_unchanging` is for `Replayed`.
     """
 
     def __init__(
@@ -65,9 +67,11 @@ class Compiled:
         mode: Mode,
         axes: Sequence[Axes] = (),
         batch: Literal["small", "large"] = "large",
+        first_unchanging: int | None = None,
     ) -> None:
         self._function, self._settings, self._mode, self._axes, self._batch = function, settings, mode, axes, batch
-        self._run: Callable[[list[Tensor]], Sequence[Tensor]] | None = None
+        self._first_unchanging = first_unchanging
+        self._run: Run | None = None
         self.is_compiled = False
 
     def __call__(self, *tensors: Tensor) -> Sequence[Tensor]:
@@ -95,7 +99,7 @@ class Compiled:
         path = cache_folder() / f"{stem}-{self._batch if torch.get_num_threads() > 1 else 'serial'}.pt2"
         return path if self._mode is True or path.exists() else min(path.parent.glob(f"{stem}-*.pt2"), default=path)
 
-    def _load(self, tensors: Sequence[Tensor]) -> Callable[[list[Tensor]], Sequence[Tensor]] | None:
+    def _load(self, tensors: Sequence[Tensor]) -> Run | None:
         if not self._mode:
             return None
         path = self._path(tensors)
@@ -106,9 +110,11 @@ class Compiled:
         if not path.exists():
             return None
         self.is_compiled = True
-        index = tensors[0].device.index
-        # The public loader would import the whole compiler first, which takes seconds.
-        return torch._C._aoti.AOTIModelPackageLoader(str(path), "model", False, 1, -1 if index is None else index).run
+        index, on_gpu = tensors[0].device.index, tensors[0].is_cuda
+        # The public loader would import the whole compiler first, which takes seconds. The flag drops its
+        # synchronising of threads, which a CUDA graph cannot capture.
+        run = torch._C._aoti.AOTIModelPackageLoader(str(path), "model", on_gpu, 1, -1 if index is None else index).run
+        return Replayed(run, self._first_unchanging) if on_gpu else run
 
     def _build_or_warn(self, tensors: Sequence[Tensor], path: Path) -> None:
         from torch._inductor.exc import InductorError

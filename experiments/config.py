@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -18,6 +18,8 @@ PRESETS = Path(__file__).parent / "presets"
 
 @section
 class Config(Recipe):
+    teacher: Literal["teacher", "reactive"] = "teacher"
+    """The scripted pusher that cloning and DAgger learn from. They differ only among obstacles."""
     eval_episodes: Annotated[Count, Field(le=1_000_000)] = 1000
     """Layouts that the finished policy is evaluated on. Training never sees them."""
 

@@ -12,13 +12,17 @@ from envsim.task import Task, load_task
 from experiments import runs
 from heuristics.occlusion import OcclusionPusher
 from heuristics.safety import SafetyFilter
-from heuristics.teacher import Teacher
+from heuristics.teacher import ReactiveTeacher, Teacher
 from ippo.checkpoints import load_policy, shipped_names
 from ippo.networks import Actor
 from ippo.policy import NetworkPolicy
 
 LATEST = "latest"
-SCRIPTED: dict[str, Callable[[], Policy]] = {"teacher": Teacher, "occlusion": OcclusionPusher}
+SCRIPTED: dict[str, Callable[[], Policy]] = {
+    "teacher": Teacher,
+    "reactive": ReactiveTeacher,
+    "occlusion": OcclusionPusher,
+}
 
 
 def scripted_policy(name: str) -> Policy:

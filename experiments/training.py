@@ -13,8 +13,8 @@ from experiments import runs
 from experiments.config import Config
 from experiments.evaluation import Evaluation, evaluate
 from experiments.logs import SPEED, STEP, Curves, Row
+from experiments.policies import SCRIPTED
 from experiments.runs import Run
-from heuristics.teacher import Teacher
 from ippo import checkpoints
 from ippo.policy import NetworkPolicy
 from ippo.synchronisers import Synchroniser
@@ -25,7 +25,7 @@ SAVING_SHARE = 0.02  # of the time, at most; a replay buffer makes checkpoints l
 
 
 def make_trainer(config: Config, extras: Extras = NO_EXTRAS, processes: Synchroniser | None = None) -> Trainer:
-    return Trainer(config, Teacher, extras, processes)
+    return Trainer(config, SCRIPTED[config.teacher], extras, processes)
 
 
 def train(

@@ -21,6 +21,9 @@ LEAN = 0.8  # of the course, against the payload's sideways drift
 CENTRING = 1.5  # of a pusher, towards the line through the payload's centre
 BLEND = 0.3  # rad over which circling gives way to pushing
 ORBIT_GAP = 0.03  # m between a circling agent and the payload's farthest corner
+TURNING_GAP = 0.05  # m between that corner and an obstacle
+BACKING = 1.0  # of the course's part that leads into the obstacle, which is given up
+DOUBT = 0.6  # sine of the angle by which an obstacle may lie to the left and still be passed on its left
 
 
 class Teacher(Policy):
@@ -30,6 +33,7 @@ class Teacher(Policy):
     """
 
     reads = ("state",)
+    plans = True
 
     def check(self, task: Task) -> None:
         if task.goal.heading is not None:
@@ -37,7 +41,7 @@ class Teacher(Policy):
 
     def start(self, env: Env) -> Tensor:
         self._radius = env.task.agents.radius
-        self._routes = Routes(env.task, env.arena, env.state) if env.task.obstacles.total else None
+        self._routes = Routes(env.task, env.arena, env.state) if self.plans and env.task.obstacles.total else None
         # Each env remembers which route is its own, since finished envs may leave the batch.
         return torch.arange(env.num_envs, device=env.device)[:, None, None].expand(-1, env.num_agents, 1)
 
@@ -49,9 +53,7 @@ class Teacher(Policy):
     def act(self, groups: Mapping[Group, Any], memory: Tensor) -> tuple[Tensor, Tensor]:
         state: State = groups["state"]
         position, payload = Motion.unpack(state.agents).pos, RigidMotion.unpack(state.payload)
-        course = (Vec(*state.goal[:2]) - payload.pos).unit()
-        if self._routes is not None:
-            course = self._routes.course(memory[:, 0, 0], payload.pos)
+        course = self._course(state, payload.pos, memory)
         drift = course.cross(payload.vel) / (payload.vel.length() + 0.05)
         course = (course - course.left() * (LEAN * drift)).unit()
 
@@ -65,11 +67,34 @@ class Teacher(Policy):
         behind = ((PUSHING_CONE - torch.atan2(offset.y.abs(), -offset.x)) / BLEND + 0.5).clamp(0, 1)
         wanted = (push.unit() * behind + circle.unit() * (1 - behind)).unit().turned(course)
 
-        if self._routes is not None:
+        if state.obstacle_paths.shape[1]:
             gap, outward = _nearest(state.obstacles_in_world(), position)
             blocked = (gap < 3 * self._radius) & (wanted.dot(outward) < 0) & (touching < 0.5)
             wanted = Vec.where(blocked, outward.left() * torch.where(outward.cross(wanted) >= 0, 1.0, -1.0), wanted)
         return wanted.stack(-1).transpose(0, 1), memory
+
+    def _course(self, state: State, payload: Vec, memory: Tensor) -> Vec:
+        if self._routes is None:
+            return (Vec(*state.goal[:2]) - payload).unit()
+        return self._routes.course(memory[:, 0, 0], payload)
+
+
+class ReactiveTeacher(Teacher):
+    """Heads straight for the goal, and turns only at an obstacle, to the left if in doubt.
+
+    A payload hides what lies ahead from its pushers, so they can copy this where they cannot copy a planned route.
+    """
+
+    plans = False
+
+    def _course(self, state: State, payload: Vec, memory: Tensor) -> Vec:
+        straight = super()._course(state, payload, memory)
+        if not state.obstacle_paths.shape[1]:
+            return straight
+        gap, outward = (each[0] for each in _nearest(state.obstacles_in_world(), payload[None]))
+        nearness = ((TURNING_GAP + Load(*state.load).reach - gap) / 0.05).clamp(0, 1)
+        along = outward.left() * torch.where(outward.cross(straight) > DOUBT, 1.0, -1.0)
+        return (straight + (outward * BACKING + along) * ((-straight.dot(outward)).relu() * nearness)).unit()
 
 
 def _nearest(shape: Convex, point: Vec) -> tuple[Tensor, Vec]:

@@ -45,7 +45,10 @@ class Features:
     def _read_scan(self, fields: dict[str, Tensor]) -> None:
         ranges = fields["ranges"]
         if self._in_detail:
-            fields["ranges"] = scans.detailed_summary(ranges, fields.pop("ray_classes", None), self._range)
+            goal = Vec(*fields["goal"].unbind(-1)) if self._in_goal_frame else None
+            fields["ranges"] = scans.detailed_summary(ranges, fields.pop("ray_classes", None), self._range, goal)
+            velocity = Vec(*fields["velocity"].unbind(-1))
+            fields["heading"] = (velocity * (1 / (velocity.length() + 0.15))).stack(-1)
         else:
             fields["ranges"] = scans.summary(ranges, self._range) if self._summarises_scan else self._range - ranges
         if "ray_classes" in fields:

@@ -45,7 +45,7 @@ class Optimiser:
         self._objective, self._processes, self._longest = objective, processes, recipe.ppo.max_grad_norm
         self.weights = flatten(objective, recipe.task.agents.count if recipe.network.actor == "separate" else 1)
         self.robots = Synchroniser() if recipe.consensus.graph == "none" else DiNNO(recipe.consensus, self.weights)
-        self.gradient = Compiled(gradient, objective, recipe.compile)
+        self.gradient = Compiled(gradient, objective, recipe.compile, first_unchanging=2)
         self._moments = self.weights.new_zeros(2, *self.weights.shape)
         self._adam_steps, self._updates = self.weights.new_zeros(()), 0  # the same count, on the device and here
 

@@ -16,6 +16,7 @@ from ippo.bodies import located
 
 NEAR = 0.3  # m: the distance over which closeness falls to 1/e
 FLAT = 2.0  # 1/m: a surface that curves less than this is a face, not a teammate
+DEPTH = 0.12  # m from a typical payload's surface to its middle
 ROUND = 12.0  # 1/m: the same for a disc
 
 
@@ -28,11 +29,14 @@ def summary(ranges: Tensor, limit: float) -> Tensor:
     )
     arc = torch.where(ranges < limit, ranges, 0.0)  # a hit stands for a length of outline in this proportion
     closeness = (ranges / -NEAR).exp() * torch.where(flat, 1.0, -0.3)
-    return torch.cat([closeness, _centres(ranges, arc, arc * wide, (arc + 0.2) * flat)], -1)
+    return torch.cat([closeness, torch.stack(_centres(ranges, [arc, arc * wide, (arc + 0.2) * flat]), -1)], -1)
 
 
-def detailed_summary(ranges: Tensor, classes: Tensor | None, limit: float) -> Tensor:
-    """Three values per ray, then four centres. Ray classes, if there are any, replace guesses from the shape."""
+def detailed_summary(ranges: Tensor, classes: Tensor | None, limit: float, goal: Vec | None = None) -> Tensor:
+    """Three values per ray, then centres, with the way from each to `goal` if that is given, as seen from the agent.
+
+    Ray classes, if there are any, replace the guesses from the shape.
+    """
     before, after = _beside(ranges)
     if classes is None:
         is_lost = (ranges >= limit) & ((before - after).abs() < 0.05 + 0.2 * after)
@@ -41,12 +45,12 @@ def detailed_summary(ranges: Tensor, classes: Tensor | None, limit: float) -> Te
     if classes is None:
         smooth, wide = _surfaces(ranges, limit)
         channels = [near, smooth * (0.3 + near), far * (wide + 0.3) * (ranges < limit)]
-        weights = [arc, arc * arc * wide, (arc + 0.2) * smooth, (arc + 0.2) * (2 * smooth - 1).relu()]
+        weights = [arc, arc * arc * wide, near * near, (arc + 0.2) * smooth, near * (2 * smooth - 1).relu()]
     else:
         payload, agent, obstacle = (classes == HIT_CLASSES.index(kind) for kind in ("payload", "agent", "obstacle"))
         channels = [payload * (near + far / 2), agent * (near + far / 4), obstacle * (near + far)]
         weights = [(arc + 0.2) * payload, near * payload, arc * agent, far * far * obstacle]
-    return torch.cat([*channels, _centres(ranges, *weights)], -1)
+    return torch.cat([*channels, torch.stack(_centres(ranges, weights, goal), -1)], -1)
 
 
 def _surfaces(ranges: Tensor, limit: float) -> tuple[Tensor, Tensor]:
@@ -79,12 +83,17 @@ def _bend(before: Tensor, ranges: Tensor, after: Tensor) -> Tensor:
     return 1 / (before + 1e-6) + 1 / (after + 1e-6) - 2 * math.cos(_ray_angle(ranges)) / (ranges + 1e-6)
 
 
-def _centres(ranges: Tensor, *weights: Tensor) -> Tensor:
+def _centres(ranges: Tensor, weights: list[Tensor], goal: Vec | None = None) -> list[Tensor]:
     """For each way to weigh the hits: the bearing and the place of their centre, and how much weight there is."""
     angles = torch.arange(ranges.shape[-1], device=ranges.device) * _ray_angle(ranges)
     rays, centres = Vec(stored(angles.cos()), stored(angles.sin())), []
     for weight in weights:
         total = weight.sum(-1)
-        place, bearing = located((rays * (weight * ranges)).sum(-1) * (1 / (total + 1e-6)))
+        centre = (rays * (weight * ranges)).sum(-1) * (1 / (total + 1e-6))
+        place, bearing = located(centre)
         centres += [bearing.x, bearing.y, place.x, place.y, (0.3 * total).tanh()]
-    return torch.stack(centres, -1)
+        if goal is not None:  # a body's middle lies somewhat behind its surface
+            direction = centre * (1 / (centre.length() + 0.005))
+            course = located(goal - centre - direction * DEPTH)[1]
+            centres += [direction.x, direction.y, course.x, 2 * course.y]
+    return centres

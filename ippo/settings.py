@@ -146,10 +146,10 @@ class Consensus(Section):
 
     graph: Literal["none", "line", "ring", "complete"] = "none"
     """Which robots exchange weights."""
-    penalty: Positive = 1.0
+    penalty: Positive = 0.3
     """Of the augmented Lagrangian."""
-    local_steps: Count = 4
-    """Updates between two exchanges."""
+    local_steps: Count = 16
+    """Updates between two exchanges. With fewer than the 10 that Adam's momentum spans, the duals oscillate."""
 
 
 LearnerName = Literal["ppo", "cloning", "dagger", "maddpg", "vdn"]

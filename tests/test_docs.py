@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 
 from envsim import make_env
+from envsim.observations import observation_layout
 from experiments.ablation.plan import plan
 from experiments.ablation.study import load_study
+from experiments.cli import main
 from experiments.config import Config, load_config
 from experiments.reference import settings_page
 
@@ -34,6 +36,37 @@ def test_the_python_examples_run():
     assert len(examples) == 2
     for example in examples:
         exec(example, {})
+
+
+@pytest.mark.parametrize("example", blocks("extending.md", "python"), ids=["loop", "pettingzoo", "extras", "policy"])
+def test_the_examples_of_extending_run(example):
+    exec(example, {})
+
+
+class Robot:
+    """Drives the first agent of a simulated team of one."""
+
+    def __init__(self):
+        self.env, self.delivered = make_env("floor", 1, 1, compile=False, changes={"payload.mass": 1}), False
+        self.obs = self.env.reset()
+
+    def __getattr__(self, field):
+        return lambda: self.obs[0, 0, observation_layout(self.env.task)[field]].numpy()
+
+    def is_running(self):
+        return not self.delivered and self.env.state.steps < 400
+
+    def push(self, action):
+        self.obs, _, self.delivered, *_ = self.env.step(action[None, None])
+
+
+def test_the_control_loop_delivers():
+    assert main(["export", "generalist"]) == 0
+    robot = Robot()
+    for example in blocks("export.md", "python"):
+        assert "torch" not in example
+        exec(example, {"robot": robot})
+    assert robot.delivered
 
 
 def test_the_yaml_examples_load():

@@ -19,7 +19,8 @@ def run(args: argparse.Namespace) -> None:
     if "agents.count" in changes:
         raise InputError("deploy picks the team itself; limit it with --max-agents, or use `popt eval --agents N`")
     job = args.task or "floor", _job(args) | changes
-    policy, task = policy_and_task(args.policy or shipped_for(load_task(*job)), *job, safe=args.safe)
+    source = args.policy or shipped_for(load_task(*job))
+    policy, task = policy_and_task(source, *job, safe=args.safe)
 
     if args.measure:
         # Other layouts than the report's, which would otherwise be flattered by the choice.
@@ -31,11 +32,11 @@ def run(args: argparse.Namespace) -> None:
     render(task, policy, path, args.seed)
     seconds = None if result.steps is None else result.steps * task.dt
     if args.json:
-        more = {"seconds": seconds, "reasoning": team.reasoning, "gif": str(path)}
+        more = {"policy": source, "seconds": seconds, "reasoning": team.reasoning, "gif": str(path)}
         print(json.dumps(dataclasses.asdict(result) | more, indent=2))
     else:
         duration = "" if seconds is None else f"A delivery takes {seconds:.1f} s on average. "
-        print(f"Team: {team.agents}. {team.reasoning}\n{result}\n{duration}Wrote {path}")
+        print(f"Team: {team.agents}. {team.reasoning}\n{source}, {result}\n{duration}Wrote {path}")
 
 
 def _job(args: argparse.Namespace) -> dict[str, Any]:

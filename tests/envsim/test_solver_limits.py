@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from envsim import InputError, make_env
 from envsim.limits import substeps
 from tests.scenes import FAR_GOAL, SHAPES, chase, deepest_overlap, drive, scene
+from tests.soak import soak
 
 
 def jam(env, steps):
@@ -84,6 +85,10 @@ def test_ramming_and_thrashing_leave_no_overlap(obstacles):
             thrash = torch.randn(48, 5, 2) * 100
         env.step(torch.where(torch.arange(48)[:, None, None] % 2 == 0, chase(env) + 30, thrash))
         assert deepest_overlap(env) < 0.02 / 4
+
+
+def test_random_settings_and_extreme_actions_stay_finite_and_inside_the_arena():
+    assert sum(soak(seed, batch=104) for seed in range(8)) > 20_000
 
 
 def test_what_the_solver_cannot_hold_is_refused():

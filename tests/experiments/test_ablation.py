@@ -2,15 +2,19 @@ import csv
 import os
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from envsim import InputError
 from envsim.settings import build, flatten, to_plain
 from experiments import workers
 from experiments.ablation.plan import plan
+from experiments.ablation.results import costs_of
 from experiments.ablation.study import Study, load_study
 from experiments.config import Config, load_config
+from experiments.runs import Run
 from tests.experiments.commands import TINY
 
 STUDY = """
@@ -44,6 +48,23 @@ def test_the_papers_studies_vary_only_what_they_claim_to(recipe):
     assert not any(c.network.goal_frame or c.aids.phantoms for c in observability.values())
     assert differences(reward) == {"task.reward.goal_shaping", "task.reward.package_shaping"}
     assert configs("scale", recipe)["PoPT, plain"] == observability["PoPT, plain"]
+
+
+def test_each_method_is_its_preset_at_the_recipes_budget():
+    methods = configs("methods")
+    assert methods["VDN"] == load_config("vdn") and methods["GNN"] == load_config("gnn")
+    shorter = plan(load_study("methods")[1], load_config("floor", {"ppo.iterations": 7}))
+    assert {(trial.source.ppo.iterations, trial.task.payload.turns) for trial in shorter} == {(7, True)}
+
+
+def test_costs_come_from_the_curves_and_the_actor(run):
+    curve = {"frames": np.array([10, 20, 30]), "seconds": np.array([1, 2, 3])}
+    rates = {0: [np.nan, 0.9, 0.95], 1: [0.1, 0.5, 0.89]}
+    curves = {"a": {seed: curve | {"episode/delivery_rate": np.array(rate)} for seed, rate in rates.items()}}
+    trials = plan(build(Study, {"variants": [{"name": "a"}], "seeds": 2}), Config())
+    store = SimpleNamespace(run_of=lambda trial: Run(run))
+    parameters = (95 + 1) * 16 + (16 + 1) * 2
+    assert costs_of(trials, store, curves) == [("a", 0, parameters, 20, 2, 3), ("a", 1, parameters, None, None, 3)]
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,11 @@ from tests.experiments.commands import TINY
         ("deploy --task.goal.heading 90", "goal.heading"),
         ("eval teacher --task.drag -1e-3", "drag: should be greater than or equal to 0"),
         ("ablate --study rewards", "Did you mean 'reward'?"),
+        ("ablate --shard 2/2", "--shard takes"),
+        ("export generalist --out policy.pt", ".onnx or a .pt2"),
+        ("export teacher", "scripted"),
+        ("export generalsit", "Did you mean 'generalist'?"),
+        ("eval teacher --safe --task.observation.kind full_state", "needs a lidar"),
         ("fly", "invalid choice"),
     ],
 )

@@ -1,6 +1,6 @@
+import functools
 import json
 import math
-import os
 import signal
 import subprocess
 import sys
@@ -10,13 +10,12 @@ from pathlib import Path
 import pytest
 import torch
 from PIL import Image
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from envsim import documents
 from experiments import runs
 from experiments.config import PRESETS, load_config
 from ippo import load_policy
-from tests.experiments.commands import TINY
+from tests.experiments.commands import TINY, events
 
 CURVES = {
     "episode": ["return", "delivery_rate", "length", "energy"],
@@ -24,10 +23,6 @@ CURVES = {
     "learning": ["policy_loss", "value_loss", "entropy", "kl", "clip_fraction", "explained_variance"],
     "speed": ["agent_steps_per_second"],
 }
-
-
-def events(folder):
-    return EventAccumulator(str(folder), purge_orphaned_data=False).Reload()
 
 
 def test_a_run_folder_holds_everything(run):
@@ -80,32 +75,15 @@ def test_a_diverging_run_stops_and_keeps_its_last_good_checkpoint(popt, monkeypa
     assert load_policy("run").log_std.isfinite().all()
 
 
-def test_a_run_that_is_interrupted_and_killed_ends_as_an_unbroken_one(popt):
-    options = [*TINY, "--ppo.iterations", "60", "--task", "floor", "--task.lidar.noise", "0.01"]
-    popt("train", *options, "--out", "unbroken")
-    code = "import sys, experiments.cli, experiments.training as t\n"
-    code += "t.CHECKPOINT_SECONDS = 0.2; t.SAVING_SHARE = 1; sys.exit(experiments.cli.main())"
-    checkpoint = Path("broken/checkpoint.pt")
-    for stop, more in [(signal.SIGINT, options), (signal.SIGKILL, ["--resume"])]:
-        last = checkpoint.exists() and checkpoint.stat().st_mtime_ns
-        command = [sys.executable, "-c", code, "train", "--out", "broken", *more]
-        default_sigint = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=default_sigint) as process:
-            while process.poll() is None and (checkpoint.exists() and checkpoint.stat().st_mtime_ns) == last:
-                time.sleep(0.01)
-            time.sleep(0.1)
-            os.kill(process.pid, stop)
-            said = process.communicate()[1]
-        assert "Traceback" not in said and not Path("broken/policy.pt").exists()
-        assert ("--resume" in said) == (stop == signal.SIGINT)
-    popt("train", "--out", "broken", "--resume")
-
-    for ours, theirs in zip(load_policy("broken").parameters(), load_policy("unbroken").parameters(), strict=True):
-        assert torch.equal(ours, theirs)
-    curves = [
-        [(point.step, point.value) for point in events(name).Scalars("learning/kl")] for name in ("broken", "unbroken")
-    ]
-    assert curves[0] == curves[1] and len(curves[0]) == 60
+def test_ctrl_c_says_how_to_carry_on():
+    command = [sys.executable, "-m", "experiments", "train", *TINY, "--ppo.iterations", "1e6", "--out", "run"]
+    default_sigint = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=default_sigint) as process:
+        while process.poll() is None and not Path("run/checkpoint.pt").exists():
+            time.sleep(0.01)
+        process.send_signal(signal.SIGINT)
+        said = process.communicate()[1]
+    assert process.returncode == 130 and "Traceback" not in said and "train --resume --out run" in said
 
 
 @pytest.mark.parametrize("name", documents.preset_names(PRESETS))

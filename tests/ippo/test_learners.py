@@ -2,6 +2,7 @@ import io
 
 import pytest
 import torch
+from torch.utils._pytree import tree_map
 
 from envsim.draws import Draws
 from envsim.episodes import play_many
@@ -76,3 +77,29 @@ def test_a_trainer_that_is_saved_and_loaded_at_every_iteration_equals_an_unbroke
         resumed = small_trainer(source)
         resumed.load_state_dict(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
     assert torch.equal(resumed.learner.optimiser.weights, unbroken.learner.optimiser.weights)
+
+
+def test_a_checkpoint_from_another_kind_of_device_resumes():
+    """A GPU's generators keep 16 bytes, and its matmuls may have had another precision."""
+    first = small_trainer({"base": "vdn", "ppo.precision": "bf16"})
+    first.iterate()
+    is_generator = lambda part: isinstance(part, dict) and "generator" in part  # noqa: E731
+    as_on_gpu = {"device": "cuda", "generator": torch.arange(16, dtype=torch.uint8)}
+    saved = tree_map(lambda part: as_on_gpu if is_generator(part) else part, first.state_dict(), is_leaf=is_generator)
+    moved = small_trainer("vdn")
+    moved.load_state_dict(saved)
+    assert torch.equal(moved.learner.optimiser.weights, first.learner.optimiser.weights)
+    assert moved.iterate()["episode/length"] == 3
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("preset", ["default", "vdn"])
+def test_training_moves_to_cuda_graphs_and_back(preset):
+    saved = None
+    for device in "cpu", "cuda", "cpu":
+        trainer = small_trainer({"base": preset, "device": device, "compile": device == "cuda", "ppo.iterations": 12})
+        if saved:
+            trainer.load_state_dict(saved)
+        assert all(trainer.iterate()["episode/length"] == 3 for _ in range(4))
+        saved = trainer.state_dict()
+    assert trainer.iteration == 12
