@@ -57,7 +57,8 @@ class Compiled:
 
     The function returns a tuple of new tensors. The repr of `settings` must tell different settings apart.
     Compiled code does not check its arguments: they must be contiguous, and keep the dtypes and, but for
-    `axes`, the shapes of the first call. `first_unchanging` is for `Replayed`.
+    `axes`, the shapes of the first call. Only a function without `axes` may use autograd.
+    `first_unchanging` is for `Replayed`.
     """
 
     def __init__(
@@ -76,11 +77,17 @@ class Compiled:
 
     def __call__(self, *tensors: Tensor) -> Sequence[Tensor]:
         if self._run is None:
-            self._run = self._load(tensors) or self._run_eagerly
+            self._run = self._load(tensors) or (self._infer if any(self._axes) else self._run_eagerly)
         return self._run(list(tensors))
 
     def _run_eagerly(self, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
         return [result.contiguous() for result in self._function(self._settings, *tensors)]
+
+    def _infer(self, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+        """Autograd's bookkeeping is a third of a small eager step. The copies are ordinary tensors again."""
+        with torch.inference_mode():
+            results = self._function(self._settings, *tensors)
+        return [result.clone(memory_format=torch.contiguous_format) for result in results]
 
     def needs_compiling(self, *tensors: Tensor) -> bool:
         """Whether a first call with these arguments would have to wait for the compiler."""

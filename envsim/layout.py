@@ -38,6 +38,14 @@ def stored(values: Tensor) -> Tensor:
     return values.as_strided(values.shape, values.stride())
 
 
+def never(happens: Callable[[], Tensor]) -> bool:
+    """Whether work that is idle unless something `happens` can be left out.
+
+    In a small eager batch a look costs less than the work. Compiled code does not branch, and a GPU is not waited for.
+    """
+    return not torch.compiler.is_compiling() and (where := happens()).is_cpu and not where.any()
+
+
 def env_major(rows: Sequence[Tensor]) -> Tensor:
     """Rows [bodies, ..., envs] as one table [envs, bodies, rows, ...], by a single transposition in tiles."""
     bodies, *middle, envs = rows[0].shape

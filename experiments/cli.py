@@ -16,7 +16,7 @@ from experiments.ablation.study import PRESETS as STUDIES
 from experiments.config import PRESETS, Config
 from experiments.reference import settings_of
 
-POLICY_HELP = "a run folder, a checkpoint, latest, generalist, navigator, teacher or occlusion (default: {})"
+POLICY_HELP = "a run folder, a checkpoint, latest, generalist, navigator, teacher, reactive or occlusion (default: {})"
 TASK_SETTINGS = "Any setting of the task can follow, as in --task.payload.mass 5; `popt train --help` lists them."
 
 

@@ -73,6 +73,8 @@ def test_the_yaml_examples_load():
     *tasks, config = saved(blocks("tasks.md", "yaml"))
     assert [make_env(task, 2, compile=False).reset().shape[1:] for task in tasks] == [(6, 78), (3, 80), (3, 78)]
     assert load_config(config).task.agents.count == 6
+    (staged,) = saved(blocks("training.md", "yaml"))
+    assert [stage.learner for stage in load_config(staged).stages] == ["cloning", "dagger", "ppo"]
     (study,) = saved(blocks("studies.md", "yaml"))
     assert len(plan(load_study(str(study))[1], Config())) == (3 * 3 + 1) * 4
 

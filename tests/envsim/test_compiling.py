@@ -8,6 +8,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from envsim import Env, load_task, make_env, transition
 from envsim.compiling import cache_folder
+from envsim.layout import never
 from envsim.rules import Rules
 from tests.scenes import SHAPES, chase
 
@@ -71,7 +72,29 @@ def test_without_a_compiler_it_runs_eagerly_and_says_so_in_one_line(tmp_path):
     assert len(done.stderr.splitlines()) == 1 and "No C++ compiler" in done.stderr
 
 
-def test_a_step_reads_nothing_back_from_the_batch():
+@pytest.mark.parametrize(("name", "changes"), [("paper", {}), ("floor", {"payload.shape": "L"})])
+def test_leaving_out_idle_contacts_changes_nothing(name, changes, request):
+    def path():
+        env = make_env(name, 1, 4, compile=False, changes=changes)
+        env.reset()
+        return torch.stack([env.step(chase(env)).obs for _ in range(70)]), env.state.payload_vel.norm()
+
+    short, speed = path()
+    request.getfixturevalue("without_shortcuts")
+    assert speed > 0 and torch.allclose(short[..., :6], path()[0][..., :6], atol=1e-6)
+
+
+def test_only_the_cpu_is_asked_whether_work_is_idle():
+    assert never(lambda: torch.zeros(3)) and not never(lambda: torch.zeros(3, device="meta"))
+
+
+def test_an_eager_steps_results_can_enter_autograd():
+    weights = torch.ones(78, requires_grad=True)
+    (make_env("paper", 2, compile=False).reset() @ weights).sum().backward()
+    assert weights.grad.any()
+
+
+def test_a_step_reads_nothing_back_from_the_batch(without_shortcuts):
     class Watch(TorchDispatchMode):
         def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
             waits = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(operation.tags)

@@ -186,7 +186,7 @@ def test_friction_rises_over_the_ramp():
 
 
 @pytest.mark.parametrize("preset", ["default", "state_critic", "gnn", "dinno", "maddpg", "vdn"])
-def test_an_iteration_reads_from_the_device_once(preset):
+def test_an_iteration_reads_from_the_device_once(preset, without_shortcuts):
     """On a GPU each such read would wait for the device. The substep count lives on the CPU."""
     trainer, reads = small_trainer(preset), []
     trainer.iterate()
