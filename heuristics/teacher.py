@@ -91,7 +91,8 @@ class ReactiveTeacher(Teacher):
         straight = super()._course(state, payload, memory)
         if not state.obstacle_paths.shape[1]:
             return straight
-        gap, outward = (each[0] for each in _nearest(state.obstacles_in_world(), payload[None]))
+        gaps, ways_out = _nearest(state.obstacles_in_world(), payload[None])
+        gap, outward = gaps[0], ways_out[0]
         nearness = ((TURNING_GAP + Load(*state.load).reach - gap) / 0.05).clamp(0, 1)
         along = outward.left() * torch.where(outward.cross(straight) > DOUBT, 1.0, -1.0)
         return (straight + (outward * BACKING + along) * ((-straight.dot(outward)).relu() * nearness)).unit()

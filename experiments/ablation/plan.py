@@ -4,6 +4,7 @@ import functools
 import hashlib
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -44,12 +45,12 @@ class Trial:
         return _digest([source, to_plain(self.task), self.episodes])
 
 
-def plan(study: Study, recipe: Config) -> list[Trial]:
-    """Checks every variant, so that a mistake shows before any training."""
+def plan(study: Study, recipe: Config, options: Mapping[str, Any] | None = None) -> list[Trial]:
+    """Checks every variant, so that a mistake shows before any training. `options` win over a variant's preset."""
     trials = []
     for variant in study.variants:
         try:
-            trials += _trials_of(variant, study, recipe)
+            trials += _trials_of(variant, study, recipe, options or {})
         except InputError as error:
             raise InputError(f"variant '{variant.name}': {error}") from None
     budgets = {t.variant: t.source.ppo.iterations * t.source.ppo.frames for t in trials if isinstance(t.source, Config)}
@@ -59,8 +60,8 @@ def plan(study: Study, recipe: Config) -> list[Trial]:
     return trials
 
 
-def _trials_of(variant: Variant, study: Study, recipe: Config) -> list[Trial]:
-    config = load_config(to_plain(recipe), with_task(variant.config or {}, None), study.train, variant.train)
+def _trials_of(variant: Variant, study: Study, recipe: Config, options: Mapping[str, Any]) -> list[Trial]:
+    config = load_config(to_plain(recipe), with_task(variant.config or {}, None), options, study.train, variant.train)
     if variant.policy:
         sources: list[Source] = [canonical(variant.policy)]
         task = load_task(config.task, scripted_policy(variant.policy).needs)

@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
     recipe = config.load_config(
         config.with_task(args.recipe or (args.task if has_recipe else "default"), args.task), args.changes
     )
-    trials = {name: plan(study, recipe) for name, study in studies.items()}
+    trials = {name: plan(study, recipe, args.changes) for name, study in studies.items()}
 
     names = [slug(Path(given).stem) for given in (args.recipe, args.task) if given]
     folder = Path(args.out).expanduser() if args.out else runs.RUNS / "-".join(["ablate", *names])
