@@ -51,7 +51,7 @@ def _random_jobs(source: str) -> str:
         payload = {"shape": chance.choice(SEEN), "size": chance.uniform(0.2, 0.5), "mass": chance.uniform(1, 12)}
         job: Task = load_task(floor, {"payload": payload})
         try:
-            job = load_task(job, {"agents.count": by_rule(job, MAX_AGENTS).agents})
+            job = load_task(job, {"agents.count": by_rule(job, MAX_AGENTS, "state" not in policy.reads).agents})
         except ImpossibleJobError:
             continue
         make_env(job, compile="any").reset()  # each job is too small to compile for, but all of them are not

@@ -16,6 +16,7 @@ LONG_TRIP = 0.7  # of the longest that the regions allow: about one in twenty is
 APPROACH = 1.5  # times the steps of a straight run to the payload, for getting behind it and forming up
 DEEPEST_CROWD = 30  # rows; agents farther back add nothing
 AWKWARD_SHAPE, AMONG_OBSTACLES, ON_WHEELS = 0.75, 0.85, 0.9  # what is left of the useful share
+BY_SENSORS = 0.75  # the same for a policy that does not know the true poses; fitted to the generalist
 
 
 class ImpossibleJobError(InputError):
@@ -42,7 +43,7 @@ class Job:
     steps_of_charge: float  # at full force
 
     @staticmethod
-    def of(task: Task) -> "Job":
+    def of(task: Task, by_sensors: bool) -> "Job":
         agents, payload, regions = task.agents, task.payload, plan_regions(task)
         mass = max(payload.mass_range(outline)[1] for outline in payload.outlines)
         width = min(outline.width * payload.size_range(outline)[0] for outline in payload.outlines)
@@ -55,6 +56,7 @@ class Job:
             (AWKWARD_SHAPE, any(len(outline.parts) > 1 for outline in payload.outlines)),
             (AMONG_OBSTACLES, task.obstacles.total > 0),
             (ON_WHEELS, agents.drive == "differential"),
+            (BY_SENSORS, by_sensors),
         )
         walk = math.hypot(regions.payload.right - regions.agents.left, regions.arena / 2)
         return Job(
@@ -78,12 +80,12 @@ class Job:
         return self.useful_share * room * math.log1p(min(agents, DEEPEST_CROWD * self.abreast) / room)
 
 
-def by_rule(task: Task, max_agents: int) -> Team:
+def by_rule(task: Task, max_agents: int, by_sensors: bool = False) -> Team:
     """The fewest agents, up to `max_agents`, that overcome the floor and arrive before time or charge runs out."""
     if task.goal.heading is not None:
         raise InputError("the rule does not cover goal.heading; measure the team instead (--measure)")
     max_agents = min(max_agents, MAX_AGENTS)
-    job = Job.of(task)
+    job = Job.of(task, by_sensors)
     budget = min(task.max_steps, job.steps_of_charge)
     for agents in range(1, max_agents + 1):
         if (steps := _steps_needed(task, job, agents)) <= budget:

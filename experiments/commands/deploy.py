@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> None:
         # Other layouts than the report's, which would otherwise be flattered by the choice.
         team = by_trial(task, policy, args.max_agents, args.rate, args.episodes, args.seed + 1, args.device)
     else:
-        team = by_rule(task, args.max_agents)
+        team = by_rule(task, args.max_agents, by_sensors="state" not in policy.reads)
     task = load_task(task, {"agents.count": team.agents})
     result = evaluate(task, policy, args.episodes, args.seed, args.device)
     render(task, policy, path, args.seed)

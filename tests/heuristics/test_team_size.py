@@ -35,6 +35,11 @@ def test_each_hardship_takes_more_agents(harder):
     assert team(**{"payload": {"mass": 8}} | harder) > team(payload={"mass": 8})
 
 
+def test_a_policy_that_goes_by_its_sensors_gets_more_agents_than_the_teacher():
+    task = load_task("floor", {"payload.mass": 8})
+    assert by_rule(task, 50, by_sensors=True).agents > by_rule(task, 50).agents
+
+
 @pytest.mark.parametrize(
     ("changes", "most", "short"),
     [
