@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import logging
 import re
 import sys
@@ -167,6 +168,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     log = logging.getLogger("popt")
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a title or a path may hold letters that the terminal lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         args = parse(sys.argv[1:] if argv is None else argv)
         return importlib.import_module(f"experiments.commands.{args.command}").run(args) or 0

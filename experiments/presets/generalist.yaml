@@ -16,6 +16,6 @@ mix:
   - {share: 2, task: {agents.count: 14, payload: *any, payload.mass: [4, 12]}}
   - {share: 1.2, task: {agents: {count: 5, delay: 1}, lidar: {noise: 0.02, dropout: 0.05}}}
 network: {hidden: [256, 192, 128], scan_detail: true, initial_std: 0.2}
-ppo: {iterations: 2000, num_envs: 1024, rollout_steps: 16, epochs: 1, minibatch: 256, learning_rate: 2e-3}
+ppo: {iterations: 1400, num_envs: 1024, rollout_steps: 16, epochs: 1, minibatch: 256, learning_rate: 2e-3}
 replay: {rollouts: 4, final_std: 0.05}
 aids: {phantoms: 0, friction_ramp: 0}

@@ -15,4 +15,4 @@ mix:
   - {share: 2, task: {agents.count: 18, payload: {size: [0.25, 0.5], mass: [4, 12]}}}
   - share: 1
     task: {agents.count: 6, payload: {shape: [rectangle, disc, triangle, L, T], size: [0.25, 0.35], mass: [2, 4]}}
-ppo.iterations: 1500
+ppo.iterations: 1200
