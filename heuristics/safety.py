@@ -18,13 +18,14 @@ from envsim.robots import limited
 from envsim.task import Task
 from envsim.vec import Vec
 
-CLOSING_RATE = 2.0  # 1/s: the share of a gap that an agent may close per second
-MARGIN = 0.01  # m of gap at which it may close no further
+CLOSING_RATE = 3.0  # 1/s: the share of a gap that an agent may close per second
+MARGIN = 0.015  # m of gap at which it may close no further
+CUSHION, FIRMNESS = 0.08, 0.8  # m of gap within which teammates repel each other, and with what action once they touch
 PROJECTIONS = 4
 
 
 class SafetyFilter(Policy):
-    """Changes an action as little as it must, so that no gap shrinks faster than in proportion to its size.
+    """Changes an action so that no gap shrinks faster than in proportion to its size.
 
     It reads only the agent's own velocity, ranges and ray classes. The payload is no hazard, so pushing goes on.
     """
@@ -55,17 +56,19 @@ def filtered(task: Task, wanted: Tensor, velocity: Tensor, ranges: Tensor, class
     """Actions [..., 2]. Each hazard's nearest point bounds the action along its ray. The worst is met first."""
     agents, by_length = task.agents, task.agents.force_limit == "length"
     rays = Vec.at_angle(torch.arange(ranges.shape[-1], device=ranges.device) * (2 * math.pi / ranges.shape[-1]))
-    is_hazard = (classes == HIT_CLASSES.index("agent")) | (classes == HIT_CLASSES.index("obstacle"))
-    gap = torch.where(is_hazard, ranges - agents.radius - MARGIN, math.inf)
+    is_teammate = classes == HIT_CLASSES.index("agent")
+    gap = torch.where(is_teammate | (classes == HIT_CLASSES.index("obstacle")), ranges - agents.radius, math.inf)
     is_nearest = (gap <= gap.roll(1, -1)) & (gap <= gap.roll(-1, -1))
 
     # After a step, the speed along a ray is `coasting` plus `gain` times the action along it.
     force = sum(agents.capacities) / len(agents.capacities) if agents.capacities else sum(agents.capacity) / 2
     gain = force / agents.mass * (task.drag * top_speed_time(task) if task.drag else task.dt)
     coasting = (1 - task.drag) * rays.dot(Vec(*velocity.split(1, -1)))
-    most = torch.where(is_nearest, ((CLOSING_RATE * gap - coasting) / gain).clamp(min=-1), math.inf)
+    most = torch.where(is_nearest, ((CLOSING_RATE * (gap - MARGIN) - coasting) / gain).clamp(min=-1), math.inf)
 
-    action = limited(by_length, Vec(*wanted.unbind(-1)))
+    # Bounds alone would freeze a huddle. Both agents of a pair feel the cushion, so a push passes on across the gap.
+    cushion = (rays * ((is_nearest & is_teammate) * FIRMNESS * (1 - gap / CUSHION).relu())).sum(-1)
+    action = limited(by_length, limited(by_length, Vec(*wanted.unbind(-1))) - cushion)
     for _ in range(PROJECTIONS):
         excess, worst = (rays.dot(action[..., None]) - most).max(-1)
         action = limited(by_length, action - rays[worst] * excess.relu())

@@ -50,6 +50,12 @@ def test_the_filter_lets_a_team_push_side_by_side():
     assert filtered > 0.95 * free > 0.1
 
 
+def test_an_agent_moves_an_idle_teammate_aside_without_touching_it():
+    hits, state = drive([(-1, 0.5), (-0.8, 0.5)], SafetyFilter(Stubborn([(1, 0), (0, 0)])))
+    behind, ahead = state.agent_pos[0, :, 0]
+    assert hits == 0 and ahead > -0.7 and ahead - behind > 0.042
+
+
 def test_it_needs_ray_classes():
     with pytest.raises(InputError, match="ray_classes"):
         play_many(load_task("floor"), SafetyFilter(Teacher()), 1, 0)
