@@ -16,7 +16,7 @@ LONG_TRIP = 0.7  # of the longest that the regions allow: about one in twenty is
 APPROACH = 1.5  # times the steps of a straight run to the payload, for getting behind it and forming up
 DEEPEST_CROWD = 30  # rows; agents farther back add nothing
 AWKWARD_SHAPE, AMONG_OBSTACLES, ON_WHEELS = 0.75, 0.85, 0.9  # what is left of the useful share
-BY_SENSORS = 0.75  # the same for a policy that does not know the true poses; fitted to the generalist
+BY_SENSORS = 0.75  # the same for a policy that does not know the true poses; checked with the generalist
 
 
 class ImpossibleJobError(InputError):
