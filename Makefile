@@ -43,8 +43,8 @@ tensorboard: $(READY) ## Show the curves of everything under runs/
 bench: $(DEV_READY) $(PEER)/.ready ## Time PoPT beside VMAS and BenchMARL
 	@$(BIN)/popt bench --peer-python $(PEER)/bin/python $(ARGS)
 
-test: $(DEV_READY) ## Run the tests
-	@$(BIN)/pytest $(ARGS)
+test: $(DEV_READY) ## Run the tests, one process per core
+	@OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: $(DEV_READY) ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

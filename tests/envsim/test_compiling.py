@@ -1,3 +1,4 @@
+import functools
 import os
 import subprocess
 import sys
@@ -7,7 +8,6 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from envsim import Env, load_task, make_env, transition
-from envsim.compiling import cache_folder
 from envsim.layout import never
 from envsim.rules import Rules
 from tests.scenes import SHAPES, chase
@@ -22,9 +22,14 @@ EVERYTHING = {
 }
 
 
-@pytest.mark.parametrize(("name", "changes"), [("paper", {}), ("floor", EVERYTHING)], ids=["paper", "everything"])
-def test_compiled_agrees_with_eager_at_every_size_from_one_build(name, changes):
-    builds = []
+@pytest.mark.parametrize("name", ["paper", "floor"], ids=["paper", "everything, on two threads"])
+def test_compiled_agrees_with_eager_at_every_size_from_one_build(name, request, monkeypatch):
+    changes = EVERYTHING if name == "floor" else {}
+    if changes:
+        request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
+        torch.set_num_threads(2)
+    loaded, load = set(), torch._C._aoti.AOTIModelPackageLoader
+    monkeypatch.setattr("torch._C._aoti.AOTIModelPackageLoader", lambda *given: loaded.add(given[0]) or load(*given))
     for envs, agents, phantoms in [(37, 3, 0), (1, 1, 0), (16, 2, 5), (1, 7, 1), (3, 40, 0)]:
         task = load_task(load_task(name, changes), {"agents.count": agents, "max_steps": 35})
         eager, compiled = (Env(task, envs, compile=mode, phantoms=phantoms) for mode in (False, True))
@@ -40,8 +45,7 @@ def test_compiled_agrees_with_eager_at_every_size_from_one_build(name, changes):
             for ours, theirs in ((actual.obs, expected.obs), (actual.final_obs, expected.final_obs)):
                 assert ((ours - theirs).abs() > 1e-3).sum() <= 2 + ours.numel() // 2000  # rays that graze
         assert compiled.is_compiled and not eager.is_compiled
-        builds.append(sorted(cache_folder().glob("*.pt2")))
-    assert all(found == builds[0] for found in builds)
+    assert len(loaded) == 1
 
 
 def test_the_whole_step_is_one_graph_under_torch_compile():
