@@ -28,15 +28,16 @@ def run(args: argparse.Namespace) -> None:
     else:
         team = by_rule(task, args.max_agents, by_sensors="state" not in policy.reads)
     task = load_task(task, {"agents.count": team.agents})
+    render(task, policy, path, args.seed)  # first, so that there is something to look at while the layouts play
+    if not args.json:
+        print(f"Team: {team.agents}. {team.reasoning}\nWrote {path}. Playing {args.episodes:,} layouts ...", flush=True)
     result = evaluate(task, policy, args.episodes, args.seed, args.device)
-    render(task, policy, path, args.seed)
     seconds = None if result.steps is None else result.steps * task.dt
     if args.json:
         more = {"policy": source, "seconds": seconds, "reasoning": team.reasoning, "gif": str(path)}
         print(json.dumps(dataclasses.asdict(result) | more, indent=2))
     else:
-        duration = "" if seconds is None else f"A delivery takes {seconds:.1f} s on average. "
-        print(f"Team: {team.agents}. {team.reasoning}\n{source}, {result}\n{duration}Wrote {path}")
+        print(f"{source}, {result}" + ("" if seconds is None else f"\nA delivery takes {seconds:.1f} s on average."))
 
 
 def _job(args: argparse.Namespace) -> dict[str, Any]:
