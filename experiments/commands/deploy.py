@@ -5,6 +5,7 @@ import dataclasses
 import json
 from typing import Any
 
+from envsim.env import usable_device
 from envsim.errors import InputError
 from envsim.task import load_task
 from experiments.evaluation import evaluate
@@ -16,6 +17,7 @@ from heuristics.team_trials import by_trial
 
 def run(args: argparse.Namespace) -> None:
     path, changes = gif_path(args.out), task_changes(args)
+    usable_device(args.device)  # refused before any GIF is overwritten
     if "agents.count" in changes:
         raise InputError("deploy picks the team itself; limit it with --max-agents, or use `popt eval --agents N`")
     job = args.task or "floor", _job(args) | changes
