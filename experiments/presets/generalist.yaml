@@ -6,7 +6,8 @@ stages:
 mix:
   - {share: 1, task: {agents.count: 4}}
   - {share: 1.5, task: {agents.count: 15}}
-  - {share: 5, task: {agents.count: 50}}
+  - {share: 3, task: {agents.count: 50}}
+  - {share: 2, task: {agents.count: 80}}
   - share: 1
     task:
       agents.count: 2
@@ -16,6 +17,6 @@ mix:
   - {share: 2, task: {agents.count: 14, payload: *any, payload.mass: [4, 12]}}
   - {share: 1.2, task: {agents: {count: 5, delay: 1}, lidar: {noise: 0.02, dropout: 0.05}}}
 network: {hidden: [256, 192, 128], scan_detail: true, initial_std: 0.2}
-ppo: {iterations: 1400, num_envs: 1024, rollout_steps: 16, epochs: 1, minibatch: 256, learning_rate: 2e-3}
+ppo: {iterations: 1300, num_envs: 1024, rollout_steps: 16, epochs: 1, minibatch: 256, learning_rate: 2e-3}
 replay: {rollouts: 4, final_std: 0.05}
 aids: {phantoms: 0, friction_ramp: 0}
