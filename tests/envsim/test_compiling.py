@@ -22,12 +22,14 @@ EVERYTHING = {
 }
 
 
-@pytest.mark.parametrize("name", ["paper", "floor"], ids=["paper", "everything, on two threads"])
-def test_compiled_agrees_with_eager_at_every_size_from_one_build(name, request, monkeypatch):
-    changes = EVERYTHING if name == "floor" else {}
-    if changes:
-        request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
-        torch.set_num_threads(2)
+@pytest.mark.parametrize(
+    ("name", "changes", "threads"),
+    [("paper", {}, torch.get_num_threads()), ("floor", EVERYTHING, 2)],
+    ids=["paper", "everything, on two threads"],
+)
+def test_compiled_agrees_with_eager_at_every_size_from_one_build(name, changes, threads, request, monkeypatch):
+    request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(threads)
     loaded, load = set(), torch._C._aoti.AOTIModelPackageLoader
     monkeypatch.setattr("torch._C._aoti.AOTIModelPackageLoader", lambda *given: loaded.add(given[0]) or load(*given))
     for envs, agents, phantoms in [(37, 3, 0), (1, 1, 0), (16, 2, 5), (1, 7, 1), (3, 40, 0)]:
