@@ -6,7 +6,6 @@ Later processes load that in milliseconds, where `torch.compile` itself would sp
 
 import functools
 import hashlib
-import inspect
 import logging
 import os
 import shutil
@@ -22,6 +21,7 @@ import torch
 from filelock import FileLock
 from torch import Tensor
 
+from envsim.fingerprint import fingerprint
 from envsim.replaying import Replayed, Run
 
 log = logging.getLogger("popt")
@@ -55,7 +55,7 @@ INDUCTOR_OPTIONS = {
 class Compiled:
     """Calls `function(settings, *tensors)`, compiled where `mode` and the machine allow it.
 
-    The function returns a tuple of new tensors. The repr of `settings` must tell different settings apart.
+    The function returns a tuple of new tensors.
     Compiled code does not check its arguments: they must be contiguous, and keep the dtypes and, but for
     `axes`, the shapes of the first call. Only a function without `axes` may use autograd.
     `first_unchanging` is for `Replayed`.
@@ -140,8 +140,10 @@ class Compiled:
         shapes, kinds = self._shapes(tensors), [(tensor.dtype, tensor.device.type) for tensor in tensors]
         gpu = torch.cuda.get_device_name(tensors[0].device) if tensors[0].is_cuda else None
         processor = sorted(name for name, has in torch.cpu.get_capabilities().items() if has is True)
-        sources = [_source_digest(Path(file).parent) for file in (__file__, inspect.getfile(self._function))]
-        facts = self._settings, shapes, kinds, torch.__version__, torch.get_num_threads(), processor, gpu, sources
+        small = {"envs": 2, "agents": 3, "phantoms": 5}
+        examples = [t.new_zeros([small.get(n, n) for n in shape]) for t, shape in zip(tensors, shapes, strict=True)]  # type: ignore
+        work = fingerprint(self._run_eagerly, examples), INDUCTOR_OPTIONS
+        facts = work, shapes, kinds, torch.__version__, torch.get_num_threads(), processor, gpu
         return hashlib.sha256(repr(facts).encode()).hexdigest()[:20]
 
     def _build(self, tensors: Sequence[Tensor], path: Path) -> None:
@@ -191,8 +193,3 @@ def has_compiler() -> bool:
         log.warning("No C++ compiler (%s) was found, so PoPT runs eagerly, which is slower.", compiler)
         return False
     return True
-
-
-@functools.cache
-def _source_digest(package: Path) -> str:
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(package.glob("*.py")))).hexdigest()

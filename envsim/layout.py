@@ -1,6 +1,8 @@
 """Operations that change nothing in a result, but decide how it is laid out in loops and in memory."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -8,6 +10,18 @@ from torch import Tensor
 EAGER_SLICE = 2**20  # elements
 
 Named = dict[str, Tensor]
+
+_rehearsing = contextvars.ContextVar("rehearsing", default=False)
+
+
+@contextlib.contextmanager
+def as_if_compiling() -> Iterator[None]:
+    """Eager code then does all that compiled code would, with each loop's body once."""
+    token = _rehearsing.set(True)
+    try:
+        yield
+    finally:
+        _rehearsing.reset(token)
 
 
 def repeat(body: Callable[[Named], Named], times: Tensor, carried: Named, given: Named) -> Named:
@@ -25,7 +39,7 @@ def repeat(body: Callable[[Named], Named], times: Tensor, carried: Named, given:
     if torch.compiler.is_compiling():
         state = torch.ops.higher_order.while_loop(lambda left, *_: left > 0, once, state, tuple(given.values()))
     else:
-        for _ in range(int(times)):
+        for _ in range(1 if _rehearsing.get() else int(times)):
             state = once(*state, *given.values())
     return dict(zip(carried, state[1:], strict=True))
 
@@ -43,7 +57,7 @@ def never(happens: Callable[[], Tensor]) -> bool:
 
     In a small eager batch a look costs less than the work. Compiled code does not branch, and a GPU is not waited for.
     """
-    return not torch.compiler.is_compiling() and (where := happens()).is_cpu and not where.any()
+    return not (torch.compiler.is_compiling() or _rehearsing.get()) and (where := happens()).is_cpu and not where.any()
 
 
 def env_major(rows: Sequence[Tensor]) -> Tensor:
