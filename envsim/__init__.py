@@ -3,8 +3,9 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from envsim.config.loading import load_task
+from envsim.config.task import Task
 from envsim.errors import InputError
-from envsim.task import Task, load_task
 
 if TYPE_CHECKING:
     from envsim.env import Env, Extras, Step, make_env

@@ -8,16 +8,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from envsim.compiling import Mode
-from envsim.draws import Draws
+from envsim.compile.builds import Mode
+from envsim.config.limits import check_memory
+from envsim.config.loading import TaskSource, load_task
+from envsim.config.task import Task
 from envsim.errors import InputError
-from envsim.extras import NO_EXTRAS, Extras
-from envsim.limits import check_memory
-from envsim.observations import observation_size
-from envsim.spawning import Spawner
+from envsim.rng import Draws
+from envsim.scene.spawning import Spawner
 from envsim.state import State
-from envsim.task import Task, TaskSource, load_task
-from envsim.transition import Spare, Step, Transition
+from envsim.step import Spare, Step, Transition
+from envsim.terms.extras import NO_EXTRAS, Extras
+from envsim.terms.observations import observation_size
 
 
 class Env:

@@ -6,15 +6,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from envsim.collisions import collisions
-from envsim.compiling import Mode
-from envsim.draws import derive_seed
+from envsim.compile.builds import Mode
+from envsim.config.task import Task
 from envsim.env import Env
-from envsim.extras import NO_EXTRAS, Extras
+from envsim.physics.collisions import collisions
 from envsim.policy import Policy
+from envsim.rng import derive_seed
 from envsim.state import State
-from envsim.task import Task
-from envsim.transition import Step
+from envsim.step import Step
+from envsim.terms.extras import NO_EXTRAS, Extras
 
 CHECK_EVERY = 8  # steps between looks at which envs are still playing
 BATCH_ENVS, BATCH_PAIRS = 1024, 2_600_000  # the most envs, and pairs of agents, that play at once

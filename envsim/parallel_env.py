@@ -8,11 +8,11 @@ import torch
 from gymnasium.spaces import Box
 from pettingzoo import ParallelEnv
 
-from envsim.drawing import Painter
+from envsim.config.loading import TaskSource
 from envsim.env import make_env
 from envsim.episodes import Frame
 from envsim.errors import InputError
-from envsim.task import TaskSource
+from envsim.render.drawing import Painter
 
 PICTURE_WIDTH = 560  # pixels
 

@@ -8,9 +8,9 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from envsim.config.task import Task
 from envsim.env import Env
 from envsim.state import State
-from envsim.task import Task
 
 Group = Literal["sensors", "state"]
 """`sensors` is the observations, [envs, agents, features]. `state` is the true State, for privileged policies."""

@@ -1,4 +1,4 @@
-from experiments.cli import main
+from experiments.cli.parser import main
 
 if __name__ == "__main__":
     raise SystemExit(main())

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from envsim import make_env
-from envsim.task import Task, load_task
+from envsim.config.loading import load_task
+from envsim.config.task import Task
 from experiments.evaluation import Evaluation, evaluate
 from experiments.policies import policy_and_task, shipped_for
-from heuristics.team_size import ImpossibleJobError, by_rule
+from heuristics.sizing.rule import ImpossibleJobError, by_rule
 
 LAYOUTS, AGENTS, SEED = 500, 5, 0
 LAYOUTS_PER_JOB, MAX_AGENTS = 2, 30

@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from envsim import documents
-from envsim import task as tasks
-from envsim.documents import Document
+from envsim.config import documents
+from envsim.config import loading as tasks
+from envsim.config.documents import Document
+from envsim.config.schema import Count, build, canonical, merge, section, to_plain
 from envsim.errors import InputError
-from envsim.settings import Count, build, canonical, merge, section, to_plain
 from ippo.settings import Recipe
 
 PRESETS = Path(__file__).parent / "presets"

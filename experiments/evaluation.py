@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import torch
 
+from envsim.config.task import Reward, Task
 from envsim.episodes import play_many
-from envsim.extras import NO_EXTRAS, Extras
 from envsim.policy import Policy
-from envsim.task import Reward, Task
+from envsim.terms.extras import NO_EXTRAS, Extras
 from experiments.statistics import wilson_interval
 
 

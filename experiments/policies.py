@@ -5,16 +5,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from envsim.config.loading import load_task
+from envsim.config.schema import canonical, suggest, to_plain
+from envsim.config.task import Task
 from envsim.errors import InputError
 from envsim.policy import Policy
-from envsim.settings import canonical, suggest, to_plain
-from envsim.task import Task, load_task
 from experiments import runs
-from heuristics.occlusion import OcclusionPusher
+from heuristics.pushers.occlusion import OcclusionPusher
+from heuristics.pushers.teacher import ReactiveTeacher, Teacher
 from heuristics.safety import SafetyFilter
-from heuristics.teacher import ReactiveTeacher, Teacher
-from ippo.checkpoints import load_policy, shipped_names
-from ippo.networks import Actor
+from ippo.io.checkpoints import load_policy, shipped_names
+from ippo.models.actor import Actor
 from ippo.policy import NetworkPolicy
 
 LATEST = "latest"

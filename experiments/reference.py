@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pydantic
 
-from envsim.settings import to_plain
+from envsim.config.schema import to_plain
 from experiments.config import Config
 
 

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from envsim.drawing import Painter, shown_steps, write_gif
-from envsim.draws import derive_seed
+from envsim.config.task import Task
 from envsim.env import Env
 from envsim.episodes import Frame, record
 from envsim.errors import InputError
 from envsim.policy import Policy
-from envsim.task import Task
+from envsim.render.drawing import Painter, shown_steps, write_gif
+from envsim.rng import derive_seed
 
 WIDTH, PANEL_WIDTH = 560, 360  # pixels
 PANELS_PER_ROW = 4

@@ -13,9 +13,9 @@ from pathlib import Path
 import yaml
 from filelock import FileLock, Timeout
 
+from envsim.config.schema import flatten, to_plain
 from envsim.errors import InputError
 from envsim.files import partial_name, write_atomically
-from envsim.settings import flatten, to_plain
 from experiments.config import Config, load_config
 
 RUNS = Path("runs")

@@ -7,15 +7,15 @@ import time
 import torch
 from tqdm import tqdm
 
-from envsim.extras import NO_EXTRAS, Extras
-from envsim.settings import build, to_plain
+from envsim.config.schema import build, to_plain
+from envsim.terms.extras import NO_EXTRAS, Extras
 from experiments import runs
 from experiments.config import Config
 from experiments.evaluation import Evaluation, evaluate
 from experiments.logs import SPEED, STEP, Curves, Row
 from experiments.policies import SCRIPTED
 from experiments.runs import Run
-from ippo import checkpoints
+from ippo.io import checkpoints
 from ippo.policy import NetworkPolicy
 from ippo.synchronisers import Synchroniser
 from ippo.trainer import Trainer

@@ -8,15 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from envsim.config.limits import top_speed_time
+from envsim.config.task import Task
 from envsim.env import Env
 from envsim.errors import InputError
-from envsim.lidar import HIT_CLASSES
-from envsim.limits import top_speed_time
-from envsim.observations import observation_layout
+from envsim.geometry.vec import Vec
+from envsim.physics.drives import limited
 from envsim.policy import Group, Policy
-from envsim.robots import limited
-from envsim.task import Task
-from envsim.vec import Vec
+from envsim.sensors.lidar import HIT_CLASSES
+from envsim.terms.observations import observation_layout
 
 CLOSING_RATE = 3.0  # 1/s: the share of a gap that an agent may close per second
 MARGIN = 0.015  # m of gap at which it may close no further

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ippo.checkpoints import load_policy
+    from ippo.io.checkpoints import load_policy
 
 __all__ = ["load_policy"]
 
@@ -12,6 +12,6 @@ def __getattr__(name: str) -> Any:
     """Imports torch only on first use."""
     if name != "load_policy":
         raise AttributeError(f"module 'ippo' has no attribute '{name}'")
-    from ippo.checkpoints import load_policy
+    from ippo.io.checkpoints import load_policy
 
     return load_policy

@@ -6,13 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from envsim.draws import Draws
+from envsim.config.loading import load_task
+from envsim.config.task import Task
 from envsim.env import Env
 from envsim.errors import InputError
-from envsim.observations import observation_layout
 from envsim.policy import Group, Policy
-from envsim.task import Task, load_task
-from ippo.networks import Actor
+from envsim.rng import Draws
+from envsim.terms.observations import observation_layout
+from ippo.models.actor import Actor
 from ippo.settings import Network
 
 

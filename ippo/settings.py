@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from envsim.errors import InputError
-from envsim.settings import (
+from envsim.config.loading import load_task
+from envsim.config.schema import (
     Changes,
     Count,
     NonNegative,
@@ -19,7 +19,8 @@ from envsim.settings import (
     one_or_many,
     section,
 )
-from envsim.task import Task, load_task
+from envsim.config.task import Task
+from envsim.errors import InputError
 
 Width = Annotated[Count, Field(le=4096)]
 

@@ -8,22 +8,22 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from envsim.compiling import Compiled
-from envsim.draws import Draws, derive_seed
+from envsim.compile.builds import Compiled
+from envsim.config.limits import MAX_BATCH_BYTES
+from envsim.config.task import Reward
 from envsim.errors import InputError
-from envsim.extras import NO_EXTRAS, Extras
-from envsim.limits import MAX_BATCH_BYTES
-from envsim.observations import observation_size
 from envsim.policy import Policy
+from envsim.rng import Draws, derive_seed
 from envsim.state import REWARD_TERMS
-from envsim.task import Reward
-from ippo.layers import initialise
+from envsim.terms.extras import NO_EXTRAS, Extras
+from envsim.terms.observations import observation_size
+from ippo.data.env_groups import Squads
+from ippo.data.rollouts import Collector
 from ippo.learners import LEARNERS
 from ippo.learners.learner import Setup
-from ippo.networks import Actor
-from ippo.rollout import Collector
+from ippo.models.actor import Actor
+from ippo.models.layers import initialise
 from ippo.settings import IMITATING, Recipe
-from ippo.squads import Squads
 from ippo.synchronisers import Synchroniser
 
 

@@ -9,7 +9,7 @@ hypothesis.settings.load_profile("quick")
 @pytest.fixture
 def without_shortcuts(monkeypatch):
     """Eager code on the CPU looks whether contacts are idle. This makes it do all the work, as a GPU does."""
-    monkeypatch.setattr("envsim.contacts.never", lambda happens: False)
+    monkeypatch.setattr("envsim.physics.contacts.never", lambda happens: False)
 
 
 @pytest.fixture(autouse=True)

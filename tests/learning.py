@@ -2,11 +2,11 @@
 
 import torch
 
-from envsim.settings import to_plain
+from envsim.config.schema import to_plain
 from experiments.config import load_config, with_task
 from experiments.training import make_trainer
-from ippo.layers import initialise
-from ippo.networks import Actor
+from ippo.models.actor import Actor
+from ippo.models.layers import initialise
 
 SMALL = {
     "compile": False,

@@ -7,9 +7,9 @@ import torch
 from shapely import affinity
 
 from envsim import make_env
-from envsim.geometry import Convex
+from envsim.geometry.convex import Convex
+from envsim.geometry.vec import Vec
 from envsim.state import Motion
-from envsim.vec import Vec
 
 FAR_GOAL = {"goal.x": 1.3, "goal.y": 1.3, "goal.radius": 0.001, "goal.delivered_when": "centred"}
 

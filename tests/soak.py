@@ -7,7 +7,7 @@ import sys
 import torch
 
 from envsim import InputError, make_env
-from envsim.limits import substeps
+from envsim.config.limits import substeps
 from tests.scenes import SHAPES
 
 MOST_SUBSTEPS = 60  # only to keep it quick

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from envsim import make_env
-from envsim.observations import observation_layout
+from envsim.terms.observations import observation_layout
 from experiments.ablation.plan import plan
 from experiments.ablation.study import load_study
-from experiments.cli import main
+from experiments.cli.parser import main
 from experiments.config import Config, load_config
 from experiments.reference import settings_page
 

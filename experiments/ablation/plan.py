@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from envsim.config.limits import substeps
+from envsim.config.loading import load_task
+from envsim.config.schema import canonical, changed, to_plain
+from envsim.config.task import Task
 from envsim.errors import InputError
-from envsim.limits import substeps
-from envsim.regions import plan_regions
-from envsim.settings import canonical, changed, to_plain
-from envsim.task import Task, load_task
+from envsim.scene.regions import plan_regions
 from experiments.ablation.study import Study, Variant
 from experiments.config import Config, load_config, with_task
 from experiments.policies import scripted_policy

@@ -6,8 +6,8 @@ import itertools
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from envsim.config.loading import load_task
 from envsim.files import write_atomically
-from envsim.task import load_task
 from experiments.ablation import charts
 from experiments.ablation.plan import Store, Trial, slug
 from experiments.ablation.results import CURVES, FIGURES, GOOD, Cell, Cost, cells_of, costs_of, curves_of

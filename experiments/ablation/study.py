@@ -5,9 +5,9 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from envsim import documents
+from envsim.config import documents
+from envsim.config.schema import Changes, Count, Number, Section, Seed, build, one_or_many, section
 from envsim.errors import InputError
-from envsim.settings import Changes, Count, Number, Section, Seed, build, one_or_many, section
 from experiments import config
 
 PRESETS = Path(__file__).parent / "studies"

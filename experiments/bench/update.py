@@ -10,7 +10,7 @@ from experiments.bench.figure import Figure
 from experiments.bench.timing import calls_per_second
 from experiments.config import load_config
 from experiments.training import make_trainer
-from ippo.optimiser import gradient
+from ippo.learners.optimiser import gradient
 
 SIDE = 2048  # of the square matrices that give the processor's rate
 

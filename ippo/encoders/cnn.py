@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from ippo.bodies import KINDS, PLACE_LIMIT
 from ippo.encoders.encoder import CODE, SetEncoder
-from ippo.layers import MLP
+from ippo.models.bodies import KINDS, PLACE_LIMIT
+from ippo.models.layers import MLP
 from ippo.settings import Network
 
 CELLS = 8  # along a side

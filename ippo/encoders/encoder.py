@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ippo.bodies import BODY_INPUTS
+from ippo.models.bodies import BODY_INPUTS
 from ippo.settings import Network
 
 CODE = 32  # numbers that a set of bodies, or a message, is reduced to

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from envsim.vec import Vec
+from envsim.geometry.vec import Vec
 from ippo.encoders.deep_sets import DeepSets
 from ippo.encoders.encoder import CODE, Encoder
-from ippo.layers import MLP
+from ippo.models.layers import MLP
 from ippo.settings import Network
 
 

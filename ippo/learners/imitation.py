@@ -4,10 +4,10 @@ from typing import ClassVar
 
 from torch import Tensor
 
+from ippo.data.rollouts import Rollout, Teaching
 from ippo.learners.learner import Objective
+from ippo.learners.losses import imitation_loss
 from ippo.learners.replay import ReplayLearner
-from ippo.losses import imitation_loss
-from ippo.rollout import Rollout, Teaching
 
 
 class ImitationObjective(Objective):

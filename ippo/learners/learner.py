@@ -6,11 +6,11 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from envsim.draws import Draws
-from ippo.layers import initialise
-from ippo.networks import Actor
-from ippo.optimiser import Optimiser
-from ippo.rollout import Rollout, Teaching
+from envsim.rng import Draws
+from ippo.data.rollouts import Rollout, Teaching
+from ippo.learners.optimiser import Optimiser
+from ippo.models.actor import Actor
+from ippo.models.layers import initialise
 from ippo.settings import Recipe
 from ippo.synchronisers import Synchroniser
 

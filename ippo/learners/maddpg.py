@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor, nn
 
-from ippo.layers import MLP
 from ippo.learners.learner import Objective, Setup
+from ippo.learners.losses import maddpg_loss
 from ippo.learners.replay import OffPolicyLearner
-from ippo.losses import maddpg_loss
-from ippo.networks import OUTPUT_GAIN, with_teammates
+from ippo.models.actor import OUTPUT_GAIN, with_teammates
+from ippo.models.layers import MLP
 
 LARGEST_ACTION = 1.5  # per axis of the actor's frame; the env clips anything beyond
 

@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor, nn
 
-from ippo import gae
+from ippo.data.rollouts import Rollout
+from ippo.learners import gae
 from ippo.learners.learner import Learner, Objective, Setup
-from ippo.losses import Batch, Diagnostics, log_prob, ppo_loss
-from ippo.networks import TeamNetwork
-from ippo.rollout import Rollout
-from ippo.truth import truth_size
+from ippo.learners.losses import Batch, Diagnostics, log_prob, ppo_loss
+from ippo.models.actor import TeamNetwork
+from ippo.models.privileged import truth_size
 
 
 class Critic(nn.Module):

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from envsim.draws import Draws
+from envsim.rng import Draws
+from ippo.data.rollouts import Rollout
 from ippo.learners.learner import Learner, Setup
-from ippo.losses import td_target
-from ippo.optimiser import flatten
-from ippo.rollout import Rollout
+from ippo.learners.losses import td_target
+from ippo.learners.optimiser import flatten
 
 
 class ReplayBuffer:

@@ -3,8 +3,8 @@
 from torch import Tensor
 
 from ippo.learners.learner import Objective
+from ippo.learners.losses import vdn_loss
 from ippo.learners.replay import OffPolicyLearner
-from ippo.losses import vdn_loss
 
 
 class VDNObjective(Objective):

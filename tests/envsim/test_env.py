@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from envsim import InputError, make_env
-from envsim.observations import observation_layout
+from envsim.terms.observations import observation_layout
 from tests.scenes import chase, drive, scene
 
 

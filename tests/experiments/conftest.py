@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from experiments.cli import main
+from experiments.cli.parser import main
 from tests.experiments.commands import TINY
 
 

@@ -12,19 +12,20 @@ import pytest
 import torch
 
 from experiments import training
-from experiments.cli import main
-from ippo import checkpoints, load_policy
+from experiments.cli.parser import main
+from ippo import load_policy
+from ippo.io import checkpoints
 from tests.experiments.commands import TINY, events
 
 # Children of a server that has imported everything, and computed nothing, start in milliseconds.
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["experiments.precompiling", "experiments.rendering", "experiments.cli"])
+FORKS.set_forkserver_preload(["experiments.precompiling", "experiments.rendering", "experiments.cli.parser"])
 EAGER_SAVES = f"""
-import os, torch, experiments.cli, experiments.training as training
+import os, torch, experiments.cli.parser, experiments.training as training
 os.chdir(folder)
 torch.set_num_threads(1)
 training.CHECKPOINT_SECONDS, training.SAVING_SHARE = 0, float("{math.inf}")
-raise SystemExit(experiments.cli.main(words))
+raise SystemExit(experiments.cli.parser.main(words))
 """
 LEARNERS = {
     "ppo": ["--task.lidar.noise", "0.01"],

@@ -6,7 +6,7 @@ from envsim.episodes import play
 from envsim.policy import Policy
 from experiments.evaluation import evaluate
 from experiments.statistics import across_seeds, wilson_interval
-from heuristics.teacher import Teacher
+from heuristics.pushers.teacher import Teacher
 from ippo.settings import Recipe
 from ippo.trainer import Trainer
 

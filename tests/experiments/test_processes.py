@@ -18,7 +18,7 @@ from tests.experiments.commands import TINY
 # `popt`, which also leaves each process's id, weights and first observation behind.
 SCRIPT = """
 import math, os, sys, torch
-import experiments.cli, experiments.training
+import experiments.cli.parser, experiments.training
 from ippo.trainer import Trainer
 
 def iterate(trainer, real=Trainer.iterate):
@@ -29,7 +29,7 @@ def iterate(trainer, real=Trainer.iterate):
 Trainer.iterate = iterate
 experiments.training.CHECKPOINT_SECONDS, experiments.training.SAVING_SHARE = 0.1, math.inf
 open(f"rank-{os.environ['RANK']}.pid", "w").write(str(os.getpid()))
-sys.exit(experiments.cli.main())
+sys.exit(experiments.cli.parser.main())
 """
 
 

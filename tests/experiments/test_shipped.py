@@ -7,7 +7,8 @@ from PIL import Image
 
 from envsim import make_env
 from experiments.config import load_config
-from ippo import checkpoints, load_policy
+from ippo import load_policy
+from ippo.io import checkpoints
 
 
 @pytest.mark.parametrize("name", ["generalist", "navigator"])

@@ -2,10 +2,10 @@ import pytest
 import torch
 
 from envsim import InputError, load_task
-from envsim.collisions import collisions
 from envsim.episodes import play_many
+from envsim.physics.collisions import collisions
+from heuristics.pushers.teacher import Teacher
 from heuristics.safety import SafetyFilter
-from heuristics.teacher import Teacher
 from tests.scenes import scene
 
 POST = {"obstacles.map": [{"at": [0.5, 0.8], "disc": 0.2}], "observation.ray_classes": True}

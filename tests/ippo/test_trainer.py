@@ -9,7 +9,7 @@ from envsim.episodes import play_many
 from experiments.bench import vmas_peer
 from experiments.config import load_config
 from experiments.training import make_trainer
-from ippo.losses import log_prob, ppo_loss
+from ippo.learners.losses import log_prob, ppo_loss
 from ippo.policy import NetworkPolicy
 from ippo.trainer import DivergedError
 from tests.learning import recorded_steps, small_trainer

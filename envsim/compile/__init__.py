@@ -1,0 +1,1 @@
+"""Builds of pure tensor functions, their cache, and CUDA graphs."""

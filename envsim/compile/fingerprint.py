@@ -1,0 +1,49 @@
+"""Names a computation by what it does, so that a build is never reused for code or settings that have changed."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_flatten, tree_leaves
+
+from envsim.compile.hints import as_if_compiling
+
+
+def fingerprint(function: Callable[[Sequence[Tensor]], Sequence[Tensor]], examples: Sequence[Tensor]) -> str:
+    """Runs the function once, and digests each operation with its constants and with where its operands came from."""
+    with as_if_compiling(), _Recorder(examples) as recorder:
+        results = function(examples)
+    recorder.note("return", results)
+    return recorder.digest.hexdigest()
+
+
+class _Recorder(TorchDispatchMode):
+    def __init__(self, inputs: Sequence[Tensor]) -> None:
+        super().__init__()
+        self.digest = hashlib.sha256()
+        self._seen = {id(tensor): (number, tensor) for number, tensor in enumerate(inputs)}  # kept, so ids stay unique
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or the first operation would import the whole compiler
+
+    def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.note(str(operation), (args, kwargs))
+        results = operation(*args, **(kwargs or {}))
+        for tensor in tree_leaves(results):
+            self._seen.setdefault(id(tensor), (len(self._seen), tensor))
+        return results
+
+    def note(self, name: str, operands: Any) -> None:
+        words = [self._name(leaf) if isinstance(leaf, Tensor) else str(leaf) for leaf in tree_flatten(operands)[0]]
+        self.digest.update(f"{name}({', '.join(words)})\n".encode())
+
+    def _name(self, tensor: Tensor) -> str:
+        """A tensor that is neither an input nor a result is a constant, which the build holds."""
+        if id(tensor) in self._seen:
+            return f"%{self._seen[id(tensor)][0]}"
+        content = tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().tobytes()
+        return f"{tensor.dtype}{list(tensor.shape)}{hashlib.sha256(content).hexdigest()}"

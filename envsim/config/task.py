@@ -1,0 +1,308 @@
+"""Every setting of the simulator. The defaults are the `paper` task. Units are SI; angles are in degrees."""
+
+import functools
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from envsim.config.schema import (
+    Count,
+    NonNegative,
+    Number,
+    Positive,
+    Range,
+    Section,
+    Share,
+    Whole,
+    canonical,
+    one_or_many,
+    section,
+    suggest,
+)
+from envsim.geometry import outlines as shapes
+
+MAX_AGENTS = 1024
+MAX_OBSTACLES = 32
+
+Length = Annotated[Number, Field(ge=0.001, le=100)]
+Point = tuple[Number, Number]
+Polygon = Annotated[tuple[Point, ...], Field(min_length=3, max_length=12)]
+
+
+@section
+class Shape(Section):
+    """An outline, in metres. Give exactly one of these."""
+
+    name: Annotated[str, AfterValidator(canonical)] | None = None
+    """square, rectangle, disc, triangle, L, T or U, each 0.3 m in size."""
+    disc: Length | None = None
+    """Diameter."""
+    rectangle: tuple[Length, Length] | None = None
+    """Width and height."""
+    polygon: Polygon | None = None
+    """Corners of a convex polygon, as [x, y]."""
+    parts: Annotated[tuple[Polygon, ...], Field(min_length=1, max_length=6)] | None = None
+    """Convex polygons that move as one. They may overlap."""
+
+    def __post_init__(self) -> None:
+        if sum(value is not None for value in (self.name, self.disc, self.rectangle, self.polygon, self.parts)) != 1:
+            raise ValueError("give exactly one of name, disc, rectangle, polygon and parts")
+        outline_of(self)
+
+
+@functools.cache
+def outline_of(shape: Shape) -> shapes.Outline:
+    if shape.name is not None:
+        name = shape.name
+        if name not in shapes.NAMED:
+            raise ValueError(f"unknown shape '{shape.name}'. {suggest(name, shapes.NAMED)}")
+        return shapes.disc(shapes.NAMED_SIZE) if name == "disc" else shapes.union(shapes.NAMED[name])
+    if shape.disc:
+        return shapes.disc(shape.disc)
+    if shape.rectangle:
+        return shapes.union([shapes.rectangle(0, 0, *shape.rectangle)])
+    return shapes.union(shape.parts or [shape.polygon or ()])
+
+
+NameOrShape = Annotated[Shape, BeforeValidator(lambda given: {"name": given} if isinstance(given, str) else given)]
+
+
+@section
+class Agents(Section):
+    count: Annotated[Count, Field(le=MAX_AGENTS)] = 3
+    """Team size."""
+    radius: Length = 0.02
+    """Radius of each agent, in m."""
+    mass: Positive = 1.0
+    """Mass of each agent, in kg."""
+    capacity: Range[Positive] = (0.8, 1.2)
+    """Force at full action, in N, drawn per agent and episode."""
+    capacities: tuple[Positive, ...] = ()
+    """Fixed forces for agent 0, 1, ... in N, repeated over the team. Replaces `capacity`."""
+    force_limit: Literal["per_axis", "length"] = "per_axis"
+    """Clip each axis of an action to 1, or its length."""
+    drive: Literal["holonomic", "differential"] = "holonomic"
+    """A differential drive turns towards the commanded force and pushes along its wheels."""
+    turn_rate: Positive = 360.0
+    """Fastest turn of a differential drive, in degrees per second."""
+    grip: NonNegative = 2.0
+    """Sideways force that the wheels of a differential drive hold before they slip, in N."""
+    delay: Annotated[Whole, Field(ge=0, le=10)] = 0
+    """Steps between an action and its effect."""
+    battery: Range[Positive] | None = None
+    """Effort that an agent can spend before it is a dead body. A step at unit force costs 0.71."""
+    failure_share: Share = 0.0
+    """Share of the team that fails in each episode."""
+    failure_steps: Range[NonNegative] = (0.0, 100.0)
+    """When those agents fail, in steps."""
+    formation: Literal["random", "even"] = "random"
+    """Start anywhere in the region, or evenly spaced along its left edge."""
+    x: Range[Number] = (-1.48, -0.75)
+    """Start region, in m from the arena's centre."""
+    y: Range[Number] = (-1.48, 1.48)
+    """Start region, in m from the arena's centre."""
+
+    @property
+    def strongest_force(self) -> float:
+        """In N, on the diagonal where each axis is clipped alone."""
+        return max(self.capacities or self.capacity) * (2**0.5 if self.force_limit == "per_axis" else 1)
+
+
+@section
+class Payload(Section):
+    shape: Annotated[tuple[NameOrShape, ...], BeforeValidator(one_or_many), Field(min_length=1, max_length=64)] = (
+        Shape(rectangle=(0.15, 0.15)),
+    )
+    """A shape, or a list from which each episode draws one."""
+    size: Range[Length] | None = None
+    """Scales the shape so that the longer side of its bounding box is this long, in m."""
+    mass: Range[Positive] = (3.0, 3.0)
+    """In kg."""
+    density: Range[Positive] | None = None
+    """In kg per square metre, for a mass that follows from the shape. Replaces `mass`."""
+    friction: Range[NonNegative] = (0.0, 0.0)
+    """Dry floor friction, in N per kg of payload."""
+    turns: bool = False
+    """Whether off-centre pushes turn it."""
+    angle: Range[Number] = (0.0, 0.0)
+    """Start angle, in degrees."""
+    x: Range[Number] = (-0.6, 0.0)
+    """Start region, in m. It shrinks to keep the payload clear of the agents and the walls."""
+    y: Range[Number] = (-1.2, 1.2)
+    """Start region, in m."""
+
+    @property
+    def outlines(self) -> list[shapes.Outline]:
+        return [outline_of(shape) for shape in self.shape]
+
+    def size_range(self, outline: shapes.Outline) -> tuple[float, float]:
+        return self.size or (outline.drawn_size, outline.drawn_size)
+
+    def mass_range(self, outline: shapes.Outline) -> tuple[float, float]:
+        if self.density is None:
+            return self.mass
+        smallest, largest = self.size_range(outline)
+        return self.density[0] * outline.area * smallest**2, self.density[1] * outline.area * largest**2
+
+    @property
+    def lightest(self) -> float:
+        return min(self.mass_range(outline)[0] for outline in self.outlines)
+
+    @property
+    def largest_size(self) -> float:
+        return max(self.size_range(outline)[1] for outline in self.outlines)
+
+    @property
+    def largest_reach(self) -> float:
+        """From the centroid to the farthest corner, in m."""
+        return max(outline.reach * self.size_range(outline)[1] for outline in self.outlines)
+
+
+@section
+class Goal(Section):
+    radius: Length = 0.15
+    """In m."""
+    delivered_when: Literal["touching", "centred"] = "touching"
+    """The payload touches the goal disc, or has its centre inside it."""
+    heading: Range[Number] | None = None
+    """Angle that the payload must also have, in degrees. Agents then observe it."""
+    heading_tolerance: Annotated[Positive, Field(le=180)] = 15.0
+    """In degrees, either way."""
+    symmetry: Annotated[Count, Field(le=12)] = 1
+    """How many headings in a full turn count as the same: 4 for a square."""
+    x: Range[Number] = (0.75, 1.35)
+    """Region, in m. It shrinks so that the payload fits there."""
+    y: Range[Number] = (-1.35, 1.35)
+    """Region, in m."""
+
+
+@section
+class FixedObstacle(Section):
+    """One obstacle of a map."""
+
+    at: Point
+    """Centre, in m."""
+    disc: Length | None = None
+    """Diameter, in m."""
+    box: tuple[Length, Length] | None = None
+    """Width and height, in m."""
+    angle: Number = 0.0
+    """In degrees."""
+    sweep: Point = (0.0, 0.0)
+    """It moves back and forth between `at` - `sweep` and `at` + `sweep`, in m."""
+
+    def __post_init__(self) -> None:
+        if (self.disc is None) == (self.box is None):
+            raise ValueError("give either 'disc: DIAMETER' or 'box: [WIDTH, HEIGHT]'")
+
+
+@section
+class Obstacles(Section):
+    count: Annotated[Whole, Field(ge=0, le=MAX_OBSTACLES)] = 0
+    """Random discs and boxes in the middle half of the arena, which grows if they would not fit."""
+    moving: Annotated[Whole, Field(ge=0)] = 0
+    """How many of those move back and forth."""
+    size: Range[Length] = (0.1, 0.3)
+    """Diameter or side of a random obstacle, in m."""
+    sweep: Length = 0.2
+    """How far a random moving obstacle goes to either side, in m."""
+    speed: Positive = 0.1
+    """Top speed of every moving obstacle, in m/s."""
+    map: Annotated[tuple[FixedObstacle, ...], Field(max_length=MAX_OBSTACLES)] = ()
+    """Obstacles in fixed places, instead of random ones."""
+
+    def __post_init__(self) -> None:
+        if self.moving > self.count:
+            raise ValueError(f"'moving' ({self.moving}) cannot exceed 'count' ({self.count})")
+        if self.count and self.map:
+            raise ValueError("give either 'count' for random obstacles or a 'map', not both")
+
+    @property
+    def total(self) -> int:
+        return self.count + len(self.map)
+
+    @property
+    def any_moving(self) -> bool:
+        return self.moving > 0 or any(any(obstacle.sweep) for obstacle in self.map)
+
+
+@section
+class Lidar(Section):
+    rays: Annotated[Whole, Field(ge=4, le=1440)] = 72
+    """Spread evenly, anticlockwise from +x."""
+    range: Length = 2.0
+    """In m. A ray that hits nothing reads this."""
+    sees_agents: bool = True
+    """Whether teammates stop rays."""
+    sees_walls: bool = False
+    """Whether walls stop rays."""
+    noise: NonNegative = 0.0
+    """Standard deviation of the error on each hit, in m."""
+    dropout: Share = 0.0
+    """Chance that a ray is lost and reads as no hit."""
+
+
+@section
+class Observation(Section):
+    kind: Literal["popt", "full_state", "package_state", "no_goal", "neighbours"] = "popt"
+    """The paper's observation, one of its three baselines, or the nearest bodies in place of the scan."""
+    ray_classes: bool = False
+    """Adds what each ray hit: 0 nothing, 1 payload, 2 agent, 3 obstacle, 4 wall."""
+    charge: bool = False
+    """Adds the share of its battery that the agent has left."""
+    neighbours: Annotated[Whole, Field(ge=2, le=64)] = 5
+    """Places in the `neighbours` observation: one for the payload, the rest for the nearest other bodies."""
+    sensing_radius: Length = 2.0
+    """In m. The `neighbours` observation leaves out bodies whose centre is farther away."""
+    extra: Annotated[Whole, Field(ge=0, le=4096)] = 0
+    """Numbers that a function of your own appends, from Python."""
+
+    @property
+    def has_lidar(self) -> bool:
+        return self.kind in ("popt", "no_goal")
+
+    def __post_init__(self) -> None:
+        if self.ray_classes and not self.has_lidar:
+            raise ValueError(f"'ray_classes' needs a lidar, and '{self.kind}' has none")
+
+
+@section
+class Reward(Section):
+    delivery: NonNegative = 100.0
+    """Paid to every agent on delivery. 0 switches a term off."""
+    goal_shaping: NonNegative = 50.0
+    """Per metre of the payload's progress to the goal."""
+    package_shaping: NonNegative = 20.0
+    """Per metre of the agent's own progress to the payload."""
+    energy: NonNegative = 0.1
+    """Penalty per unit of the team's summed effort. An agent's effort is its action's length over sqrt(2)."""
+
+    @property
+    def weights(self) -> tuple[float, float, float, float]:
+        """In the order of `State.reward_sums`."""
+        return self.delivery, self.goal_shaping, self.package_shaping, self.energy
+
+
+@section
+class Task(Section):
+    arena: Length = 3.0
+    """Side of the square arena, in m."""
+    dt: Annotated[Number, Field(ge=0.001, le=1)] = 0.1
+    """Duration of a step, in s."""
+    max_steps: Annotated[Count, Field(le=1_000_000)] = 500
+    """Steps after which an episode times out."""
+    drag: Annotated[Number, Field(ge=0, le=0.9)] = 0.25
+    """Share of its velocity and spin that every body loses per step."""
+    contact_friction: Annotated[Number, Field(ge=0, le=1)] = 0.0
+    """Coulomb coefficient of every contact."""
+    agents: Agents = Agents()
+    payload: Payload = Payload()
+    goal: Goal = Goal()
+    obstacles: Obstacles = Obstacles()
+    lidar: Lidar = Lidar()
+    observation: Observation = Observation()
+    reward: Reward = Reward()
+
+    def __post_init__(self) -> None:
+        if self.goal.heading is not None and not self.payload.turns:
+            raise ValueError("goal.heading needs a payload that turns: set payload.turns")

@@ -1,0 +1,1 @@
+"""Plane vectors, convex shapes and payload outlines."""

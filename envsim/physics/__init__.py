@@ -1,0 +1,1 @@
+"""Rigid-body motion: drives, contacts, floor friction and the integrator."""

@@ -1,0 +1,1 @@
+"""Pictures and GIFs, drawn without a display."""

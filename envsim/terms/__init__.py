@@ -1,0 +1,1 @@
+"""Rewards, observations and terminations, each one named function."""

@@ -1,0 +1,18 @@
+"""popt render"""
+
+import argparse
+
+from envsim.config.loading import load_task
+from experiments import runs
+from experiments.policies import LATEST, policy_and_task, shipped_for, task_changes
+from experiments.rendering import gif_path, render
+
+
+def run(args: argparse.Namespace) -> None:
+    path = gif_path(args.out)
+    team = {} if args.agents is None else {"agents.count": args.agents}
+    changes = task_changes(args) | team
+    source = args.policy or (LATEST if runs.all_runs() else shipped_for(load_task(args.task or "floor", changes)))
+    policy, task = policy_and_task(source, args.task, changes, safe=args.safe)
+    render(task, policy, path, args.seed, args.lidar)
+    print(f"Wrote {path}, with the policy {source}")

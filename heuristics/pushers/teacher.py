@@ -1,0 +1,105 @@
+"""A scripted pusher that knows every true pose."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from envsim.config.task import Task
+from envsim.env import Env
+from envsim.errors import InputError
+from envsim.geometry.convex import Convex
+from envsim.geometry.vec import Vec
+from envsim.policy import Group, Policy
+from envsim.state import Load, Motion, RigidMotion, State
+from heuristics.planning.routes import Routes
+
+# Tuned by random search, over teams of 2 to 12 and all named shapes.
+PUSHING_CONE = 0.7  # rad to either side of straight behind
+LEAN = 0.8  # of the course, against the payload's sideways drift
+CENTRING = 1.5  # of a pusher, towards the line through the payload's centre
+BLEND = 0.3  # rad over which circling gives way to pushing
+ORBIT_GAP = 0.03  # m between a circling agent and the payload's farthest corner
+TURNING_GAP = 0.05  # m between that corner and an obstacle
+BACKING = 1.0  # of the course's part that leads into the obstacle, which is given up
+DOUBT = 0.6  # sine of the angle by which an obstacle may lie to the left and still be passed on its left
+
+
+class Teacher(Policy):
+    """Each agent circles to the side of the payload that faces away from its course, then pushes.
+
+    The course is straight to the goal or, among obstacles, along a shortest route that leaves room for the pushers.
+    """
+
+    reads = ("state",)
+    plans = True
+
+    def check(self, task: Task) -> None:
+        if task.goal.heading is not None:
+            raise InputError("the teacher does not steer the payload's heading; train a policy for goal.heading")
+
+    def start(self, env: Env) -> Tensor:
+        self._radius = env.task.agents.radius
+        self._routes = Routes(env.task, env.arena, env.state) if self.plans and env.task.obstacles.total else None
+        # Each env remembers which route is its own, since finished envs may leave the batch.
+        return torch.arange(env.num_envs, device=env.device)[:, None, None].expand(-1, env.num_agents, 1)
+
+    def restart(self, env: Env, ended: Tensor, memory: Tensor) -> Tensor:
+        if self._routes is not None and ended.any():
+            self._routes.replace(memory[ended, 0, 0], Routes(env.task, env.arena, env.state.select(ended)))
+        return memory
+
+    def act(self, groups: Mapping[Group, Any], memory: Tensor) -> tuple[Tensor, Tensor]:
+        state: State = groups["state"]
+        position, payload = Motion.unpack(state.agents).pos, RigidMotion.unpack(state.payload)
+        course = self._course(state, payload.pos, memory)
+        drift = course.cross(payload.vel) / (payload.vel.length() + 0.05)
+        course = (course - course.left() * (LEAN * drift)).unit()
+
+        # In the frame of the course: x is ahead of the payload, y to its left.
+        offset, reach = (position - payload.pos).seen_from(course), Load(*state.load).reach
+        gap, outward = _nearest(state.payload_in_world(), position)
+        touching = (1 - (gap - self._radius) / 0.05).clamp(0, 1)
+        push = Vec(torch.ones_like(gap), -CENTRING * offset.y / reach) - outward.seen_from(course) * touching
+        beyond_orbit = ((offset.length() - reach - self._radius - ORBIT_GAP) / 0.1).clamp(-1, 3)
+        circle = offset.unit().left() * torch.where(offset.y >= 0, 1.0, -1.0) - offset.unit() * beyond_orbit
+        behind = ((PUSHING_CONE - torch.atan2(offset.y.abs(), -offset.x)) / BLEND + 0.5).clamp(0, 1)
+        wanted = (push.unit() * behind + circle.unit() * (1 - behind)).unit().turned(course)
+
+        if state.obstacle_paths.shape[1]:
+            gap, outward = _nearest(state.obstacles_in_world(), position)
+            blocked = (gap < 3 * self._radius) & (wanted.dot(outward) < 0) & (touching < 0.5)
+            wanted = Vec.where(blocked, outward.left() * torch.where(outward.cross(wanted) >= 0, 1.0, -1.0), wanted)
+        return wanted.stack(-1).transpose(0, 1), memory
+
+    def _course(self, state: State, payload: Vec, memory: Tensor) -> Vec:
+        if self._routes is None:
+            return (Vec(*state.goal[:2]) - payload).unit()
+        return self._routes.course(memory[:, 0, 0], payload)
+
+
+class ReactiveTeacher(Teacher):
+    """Heads straight for the goal, and turns only at an obstacle, to the left if in doubt.
+
+    A payload hides what lies ahead from its pushers, so they can copy this where they cannot copy a planned route.
+    """
+
+    plans = False
+
+    def _course(self, state: State, payload: Vec, memory: Tensor) -> Vec:
+        straight = super()._course(state, payload, memory)
+        if not state.obstacle_paths.shape[1]:
+            return straight
+        gaps, ways_out = _nearest(state.obstacles_in_world(), payload[None])
+        gap, outward = gaps[0], ways_out[0]
+        nearness = ((TURNING_GAP + Load(*state.load).reach - gap) / 0.05).clamp(0, 1)
+        along = outward.left() * torch.where(outward.cross(straight) > DOUBT, 1.0, -1.0)
+        return (straight + (outward * BACKING + along) * ((-straight.dot(outward)).relu() * nearness)).unit()
+
+
+def _nearest(shape: Convex, point: Vec) -> tuple[Tensor, Vec]:
+    """The gap from points [agents, envs] to the nearest part, and the way out from it."""
+    gap, normal = shape.nearest(point[:, None])
+    gap, which = gap.min(1, keepdim=True)
+    return gap[:, 0], Vec(normal.x.gather(1, which), normal.y.gather(1, which))[:, 0]

@@ -1,0 +1,1 @@
+"""Experience: env groups, rollouts and the replay buffer."""

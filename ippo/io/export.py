@@ -1,0 +1,125 @@
+"""A policy as one file that runs without PoPT: ONNX, or a `torch.export` program. Preprocessing is inside."""
+
+import contextlib
+import importlib.util
+import io
+import json
+import logging
+import statistics
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from envsim.errors import InputError
+from envsim.files import write_atomically
+from envsim.terms.observations import MEANINGS, observation_layout
+from ippo.models.actor import Actor
+
+METADATA_KEY = "popt"
+TIMED_CALLS = 200
+
+Runner = Callable[[Sequence[Tensor]], Tensor]
+
+
+class Report(NamedTuple):
+    bytes: int
+    latency: float  # s: the median for one agent, or one team if the policy reads a team, on one core
+    error: float  # the largest difference from the original's actions
+
+
+class _Graph(nn.Module):
+    def __init__(self, actor: Actor) -> None:
+        super().__init__()
+        self.actor = actor
+
+    def forward(self, obs: Tensor, memory: Tensor | None = None) -> Tensor | tuple[Tensor, Tensor]:
+        return self.actor(obs) if memory is None else self.actor.step(obs, memory)
+
+
+def export(actor: Actor, path: Path, obs: Tensor) -> Report:
+    """Writes `path`, having run what it holds on real observations [envs, agents, features]."""
+    obs = obs if actor.network.reads_team else obs.flatten(0, 1)
+    inputs = (obs, actor.step(obs.roll(1, 0))[1].contiguous()) if actor.memory_size else (obs,)
+    free = {0: torch.export.Dim("batch")} | ({1: torch.export.Dim("agents")} if _any_team(actor) else {})
+    with warnings.catch_warnings(action="ignore"):
+        content, run = FORMATS[path.suffix.lower()](
+            _Graph(actor).eval(), inputs, (free,) * len(inputs), describe(actor)
+        )
+    error = (run(inputs) - actor.step(*inputs)[0]).abs().max().item()
+    write_atomically(path, content)
+    return Report(len(content), _latency(run, [tensor[:1] for tensor in inputs]), error)
+
+
+def describe(actor: Actor) -> dict[str, Any]:
+    """What a robot's programmer needs to know."""
+    task, team = actor.task, ["agents" if _any_team(actor) else actor.task.agents.count] * actor.network.reads_team
+    layout = observation_layout(task).items()
+    memory = {"memory": ["batch", *team, actor.memory_size]} if actor.memory_size else {}
+    return {
+        "inputs": {"obs": ["batch", *team, actor.observation_size]} | memory,
+        "outputs": {"action": ["batch", *team, 2]} | {f"next_{name}": shape for name, shape in memory.items()},
+        "observation": [{"name": k, "start": at.start, "stop": at.stop, "meaning": MEANINGS[k]} for k, at in layout],
+        "action": "x, y of the force in the world's frame, as a share of the agent's capacity",
+        "step_s": task.dt,
+        "lidar_range_m": task.lidar.range,
+        "arena_m": task.arena,
+        "agent": {"radius_m": task.agents.radius, "mass_kg": task.agents.mass, "capacity_n": task.agents.capacity},
+    }
+
+
+def _any_team(actor: Actor) -> bool:
+    return actor.network.encoder == "gnn" and actor.network.actor == "shared" and actor.task.agents.count > 1
+
+
+def _as_onnx(graph: _Graph, inputs: tuple, free: tuple, facts: dict) -> tuple[bytes, Runner]:
+    if not all(importlib.util.find_spec(name) for name in ("onnxscript", "onnxruntime")):
+        raise InputError("ONNX needs the `onnx` extra: use `make export`, or `pip install '.[onnx]'` in PoPT's folder")
+    import onnxruntime
+
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    names: dict[str, Any] = {"input_names": list(facts["inputs"]), "output_names": list(facts["outputs"])}
+    program = torch.onnx.export(graph, inputs, dynamic_shapes=free, verbose=False, **names)
+    assert program is not None
+    model = program.model_proto
+    for part in [model.graph, *model.graph.node, *model.graph.value_info, *model.graph.input, *model.graph.output]:
+        del part.metadata_props[:]  # stack traces, with the paths of this machine
+    model.metadata_props.add(key=METADATA_KEY, value=json.dumps(facts))
+    content, options = model.SerializeToString(), onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+
+    def run(given: Sequence[Tensor]) -> Tensor:
+        feed = {name: tensor.numpy() for name, tensor in zip(facts["inputs"], given, strict=True)}
+        return torch.from_numpy(session.run(None, feed)[0])
+
+    return content, run
+
+
+def _as_program(graph: _Graph, inputs: tuple, free: tuple, facts: dict) -> tuple[bytes, Runner]:
+    program, buffer = torch.export.export(graph, inputs, dynamic_shapes=free), io.BytesIO()
+    for node in program.graph.nodes:
+        node.meta.pop("stack_trace", None)
+    program.example_inputs = tuple(tensor[:2].clone() for tensor in inputs), {}
+    torch.export.save(program, buffer, extra_files={METADATA_KEY: json.dumps(facts)})
+    module = torch.export.load(io.BytesIO(buffer.getvalue())).module()
+    return buffer.getvalue(), lambda given: module(*given)[0] if len(given) > 1 else module(*given)
+
+
+FORMATS = {".onnx": _as_onnx, ".pt2": _as_program}
+
+
+def _latency(run: Runner, inputs: Sequence[Tensor]) -> float:
+    seconds = []
+    with contextlib.ExitStack() as stack:
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(1)
+        for _ in range(TIMED_CALLS):
+            start = time.perf_counter()
+            run(inputs)
+            seconds.append(time.perf_counter() - start)
+    return statistics.median(seconds)

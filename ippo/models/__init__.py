@@ -1,0 +1,1 @@
+"""The actor, the critics, and the inputs that they compute from observations."""

@@ -1,0 +1,130 @@
+import functools
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from envsim import Env, load_task, make_env
+from envsim import step as transition
+from envsim.compile.hints import never
+from envsim.config.static import Rules
+from tests.scenes import SHAPES, chase
+
+EVERYTHING = {
+    "agents": {"drive": "differential", "delay": 1, "battery": [10, 40], "failure_share": 0.2},
+    "payload": {"shape": SHAPES, "mass": [2, 4]},
+    "goal.heading": [0, 90],
+    "obstacles": {"count": 2, "moving": 1},
+    "lidar": {"noise": 0.01, "dropout": 0.05, "sees_walls": True},
+    "observation": {"ray_classes": True, "charge": True},
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "threads"),
+    [("paper", {}, torch.get_num_threads()), ("floor", EVERYTHING, 2)],
+    ids=["paper", "everything, on two threads"],
+)
+def test_compiled_agrees_with_eager_at_every_size_from_one_build(name, changes, threads, request, monkeypatch):
+    request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(threads)
+    loaded, load = set(), torch._C._aoti.AOTIModelPackageLoader
+    monkeypatch.setattr("torch._C._aoti.AOTIModelPackageLoader", lambda *given: loaded.add(given[0]) or load(*given))
+    for envs, agents, phantoms in [(37, 3, 0), (1, 1, 0), (16, 2, 5), (1, 7, 1), (3, 40, 0)]:
+        task = load_task(load_task(name, changes), {"agents.count": agents, "max_steps": 35})
+        eager, compiled = (Env(task, envs, compile=mode, phantoms=phantoms) for mode in (False, True))
+        eager.reset(), compiled.reset()
+        for _ in range(40):
+            actions = chase(eager) * 0.02 + 0.3 * torch.randn(envs, agents, 2)
+            compiled._state = eager.state  # rounding grows along a trajectory, so compare single steps
+            expected, actual = eager.step(actions), compiled.step(actions)
+            assert torch.equal(actual.truncated, expected.truncated)
+            assert torch.allclose(actual.reward, expected.reward, atol=2e-3)
+            for ours, theirs in zip(compiled.state, eager.state, strict=True):
+                assert torch.allclose(ours, theirs, atol=2e-3)
+            for ours, theirs in ((actual.obs, expected.obs), (actual.final_obs, expected.final_obs)):
+                assert ((ours - theirs).abs() > 1e-3).sum() <= 2 + ours.numel() // 2000  # rays that graze
+        assert compiled.is_compiled and not eager.is_compiled
+    assert len(loaded) == 1
+
+
+def test_the_whole_step_is_one_graph_under_torch_compile():
+    env, twin = (make_env("paper", 8, compile=False) for _ in range(2))
+    env.reset(), twin.reset()
+    whole = torch.compiler.allow_in_graph(lambda *tensors: transition.step(Rules.of(env.task), *tensors))
+    env._transition.function = torch.compile(lambda *tensors: whole(*tensors), fullgraph=True, backend="aot_eager")
+    assert torch.allclose(env.step(chase(env)).obs, twin.step(chase(twin)).obs)
+
+
+def python(code, **environment):
+    done = subprocess.run([sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def test_a_later_process_loads_the_build_without_importing_the_compiler():
+    make_env("paper", 8).reset()
+    code = "import sys, envsim; env = envsim.make_env('paper', 5, 4); env.reset()\n"
+    code += "print(env.is_compiled, 'torch._dynamo' in sys.modules)"
+    assert python(code).stdout.split() == ["True", "False"]
+
+
+def test_without_a_compiler_it_runs_eagerly_and_says_so_in_one_line(tmp_path):
+    code = "import envsim; print([envsim.make_env(task, 2).reset().shape[-1] for task in ('paper', 'floor')])"
+    done = python(code, CXX="no-such-compiler", POPT_CACHE=str(tmp_path))
+    assert done.stdout.strip() == "[78, 78]"
+    assert len(done.stderr.splitlines()) == 1 and "No C++ compiler" in done.stderr
+
+
+@pytest.mark.parametrize(("name", "changes"), [("paper", {}), ("floor", {"payload.shape": "L"})])
+def test_leaving_out_idle_contacts_changes_nothing(name, changes, request):
+    def path():
+        env = make_env(name, 1, 4, compile=False, changes=changes)
+        env.reset()
+        return torch.stack([env.step(chase(env)).obs for _ in range(70)]), env.state.payload_vel.norm()
+
+    short, speed = path()
+    request.getfixturevalue("without_shortcuts")
+    assert speed > 0 and torch.allclose(short[..., :6], path()[0][..., :6], atol=1e-6)
+
+
+def test_only_the_cpu_is_asked_whether_work_is_idle():
+    assert never(lambda: torch.zeros(3)) and not never(lambda: torch.zeros(3, device="meta"))
+
+
+def test_an_eager_steps_results_can_enter_autograd():
+    weights = torch.ones(78, requires_grad=True)
+    (make_env("paper", 2, compile=False).reset() @ weights).sum().backward()
+    assert weights.grad.any()
+
+
+def test_a_step_reads_nothing_back_from_the_batch(without_shortcuts):
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+            waits = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(operation.tags)
+            is_loop_count = (
+                args and isinstance(args[0], torch.Tensor) and args[0].dtype == torch.int64 and not args[0].dim()
+            )
+            is_gather = operation is torch.ops.aten.index.Tensor and all(
+                i is None or i.dtype != torch.bool for i in args[1]
+            )
+            assert not waits or is_loop_count or is_gather, operation
+            return operation(*args, **(kwargs or {}))
+
+    env = make_env("floor", 4096, compile=False, changes=EVERYTHING | {"max_steps": 1})
+    env.reset()
+    with Watch():
+        assert env.step(torch.zeros(4096, 3, 2)).obs.shape[0] == 4096
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_cuda_agrees_with_the_cpu():
+    cpu, cuda = (make_env("floor", 64, device=device, compile=device == "cuda") for device in ("cpu", "cuda"))
+    cpu.reset(), cuda.reset()
+    for _ in range(40):
+        cuda.state = cpu.state
+        actions = chase(cpu)
+        assert torch.allclose(cuda.step(actions).reward.cpu(), cpu.step(actions).reward, atol=2e-3)

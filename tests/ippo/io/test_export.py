@@ -1,0 +1,45 @@
+import json
+import sys
+from pathlib import Path
+
+import onnxruntime
+import pytest
+import torch
+
+from envsim.env import Env
+from ippo.io.export import export
+from tests.learning import random_actor
+
+
+def observed(actor, envs, seed):
+    env = Env(actor.task, envs, seed, compile=False)
+    env.reset()
+    return env.step(torch.ones(envs, env.num_agents, 2)).obs
+
+
+@pytest.mark.parametrize("source", [{"network.history": 2}, "gnn", "vdn"], ids=str)
+def test_onnx_matches_on_other_batches(source):
+    actor = random_actor(source)
+    assert export(actor, Path("policy.onnx"), observed(actor, 4, seed=0)).error < 1e-4
+    session = onnxruntime.InferenceSession("policy.onnx")
+    for envs in (1, 50):
+        obs = observed(actor, envs, seed=1)
+        obs = obs.repeat(1, 2, 1) if actor.network.reads_team else obs[:, 0]
+        inputs = [obs, torch.rand(envs, actor.memory_size)] if actor.memory_size else [obs]
+        feed = {port.name: tensor.numpy() for port, tensor in zip(session.get_inputs(), inputs, strict=True)}
+        for theirs, ours in zip(session.run(None, feed), actor.step(*inputs), strict=False):
+            assert abs(theirs - ours.numpy()).max() < 1e-4
+    facts = json.loads(session.get_modelmeta().custom_metadata_map["popt"])
+    assert list(facts["outputs"]) == [port.name for port in session.get_outputs()]
+    assert facts["observation"][2] == {"name": "velocity", "start": 4, "stop": 6, "meaning": "x, y in m/s"}
+    assert sys.prefix.encode() not in Path("policy.onnx").read_bytes()
+
+
+def test_a_program_matches_on_other_batches():
+    actor, extra = random_actor("floor"), {"popt": ""}
+    export(actor, Path("policy.pt2"), observed(actor, 4, seed=0))
+    program = torch.export.load("policy.pt2", extra_files=extra).module()
+    for envs in (1, 50):
+        obs = observed(actor, envs, seed=1)[:, 0]
+        assert torch.allclose(program(obs), actor(obs), atol=1e-6)
+    assert json.loads(extra["popt"])["inputs"] == {"obs": ["batch", 78]}
