@@ -25,15 +25,7 @@ def across_seeds(values: Sequence[float], lowest: float = -math.inf, highest: fl
     mean = statistics.fmean(values)
     if len(values) < 2:
         return Estimate(mean, None, None)
-    half = _t_quantile(len(values) - 1) * statistics.stdev(values) / math.sqrt(len(values))
+    from scipy.stats import t  # slow to import, and only studies need it
+
+    half = float(t.ppf(0.975, len(values) - 1)) * statistics.stdev(values) / math.sqrt(len(values))
     return Estimate(mean, max(lowest, mean - half), min(highest, mean + half))
-
-
-def _t_quantile(degrees: int, slices: int = 20_000) -> float:
-    """At 0.975. With t = sqrt(degrees) tan(a), the density of a is in proportion to cos(a)^(degrees - 1)."""
-    step = math.pi / 2 / slices
-    left = 0.95 * math.sqrt(math.pi) / 2 * math.exp(math.lgamma(degrees / 2) - math.lgamma((degrees + 1) / 2))
-    angle = 0.0
-    while (area := math.cos(angle + step / 2) ** (degrees - 1) * step) < left:
-        angle, left = angle + step, left - area
-    return math.sqrt(degrees) * math.tan(angle + step * left / area)
