@@ -7,9 +7,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from torch.utils.tensorboard import SummaryWriter
 
 from envsim.files import write_atomically
+from experiments.runs import EVENT_FILES
 
 Row = dict[str, float]
 STEP = "frames"  # team frames so far: the x axis of every curve
@@ -20,15 +22,19 @@ class Curves:
     """Starts from the rows that a checkpoint vouches for, so a resumed run shows no point twice and none too few."""
 
     def __init__(self, folder: Path, config_text: str, rows: list[Row]) -> None:
-        stale = list(folder.glob("events.out.tfevents.*"))
+        earlier = list(folder.glob(EVENT_FILES))
         self.rows: list[Row] = []
         self._writer = SummaryWriter(str(folder), flush_secs=5)
+        # Tells an open TensorBoard to forget what it has read. It takes a run's first such event for the start.
+        events: Any = self._writer.file_writer
+        for _ in range(2):
+            events.add_event(Event(step=0, session_log=SessionLog(status=SessionLog.START)))
         self._writer.add_text("config", textwrap.indent(config_text, "    "))  # indented, Markdown shows it as it is
         for row in rows:
             self.add(row)
         self._writer.flush()
-        for path in stale:
-            path.unlink()
+        for path in earlier:
+            path.write_bytes(b"")  # not deleted, or TensorBoard's Python loader would wait for it for ever
 
     def add(self, row: Row) -> None:
         self.rows.append(row)

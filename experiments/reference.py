@@ -1,14 +1,24 @@
-"""Lists the settings, from their one definition, for `--help` and for docs/settings.md."""
+"""Settings in words, from their one definition: for `--help`, for docs/settings.md and to name a task."""
 
 import itertools
 import json
+import textwrap
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import pydantic
 
+from envsim.config import documents
+from envsim.config import needs as task_needs
+from envsim.config.loading import PRESETS as TASKS
+from envsim.config.loading import differences, load_task
 from envsim.config.schema import to_plain
+from envsim.config.task import Task
+from experiments import needs
 from experiments.config import Config
+
+NEEDS = needs.NEEDS | {f"task.{path}": need.under("task.") for path, need in task_needs.NEEDS.items()}
+SHOWN_DIFFERENCES = 8
 
 
 class Setting(NamedTuple):
@@ -25,7 +35,23 @@ def settings_of(cls: Any, prefix: str = "") -> Iterator[Setting]:
         else:
             choices = getattr(field.annotation, "__args__", ())
             one_of = f" One of: {', '.join(choices)}." if choices and all(isinstance(c, str) for c in choices) else ""
-            yield Setting(prefix + name, _as_typed(defaults[name]), f"{field.description}{one_of}")
+            need = f" Needs {NEEDS[prefix + name].what}." if prefix + name in NEEDS else ""
+            yield Setting(prefix + name, _as_typed(defaults[name]), field.description + one_of + need)
+
+
+def describe_task(task: Task, source: object = None) -> str:
+    """As the nearest preset and what differs from it, but for the team's size, which results give themselves."""
+    presets = {name: differences(task, load_task(name)) for name in documents.preset_names(TASKS)}
+    nearest = min(presets, key=lambda name: len(presets[name]))
+    changes = [
+        f"{path} {textwrap.shorten(_as_typed(value), 40)}"
+        for path, value in presets[nearest].items()
+        if path != "agents.count"
+    ]
+    if len(changes) > SHOWN_DIFFERENCES + 1:
+        changes[SHOWN_DIFFERENCES:] = [f"and {len(changes) - SHOWN_DIFFERENCES} more changes"]
+    text = f"{nearest}, with {', '.join(changes)}" if changes else nearest
+    return f"{source} ({text})" if isinstance(source, str) and source != nearest else text
 
 
 def _as_typed(value: Any) -> str:
@@ -42,6 +68,7 @@ def settings_page() -> str:
         "",
         "The keys of a config, which are also options of `popt train`. A task's file leaves out `task.`. The defaults",
         "are the `default` recipe on the `paper` task. Where the default is a pair, give one number or `[low, high]`.",
+        "A setting that is given without what it needs is [refused](tasks.md#which-setting-wins).",
         "`python -m experiments.reference` writes this page from the code.",
     ]
     for section, settings in itertools.groupby(settings_of(Config), lambda setting: setting.path.rpartition(".")[0]):

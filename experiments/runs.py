@@ -5,6 +5,7 @@ import importlib.metadata
 import itertools
 import json
 import platform
+import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,13 +14,16 @@ from pathlib import Path
 import yaml
 from filelock import FileLock, Timeout
 
-from envsim.config.schema import flatten, to_plain
+from envsim.config import documents
+from envsim.config.schema import build, flatten, to_plain
 from envsim.errors import InputError
 from envsim.files import partial_name, write_atomically
-from experiments.config import Config, load_config
+from experiments.config import Config
+from experiments.origin import Origin
 
 RUNS = Path("runs")
-CONFIG_FILE, LOCK_FILE = "config.yaml", ".lock"
+CONFIG_FILE, ORIGIN_FILE, LOCK_FILE = "config.yaml", "origin.json", ".lock"
+EVENT_FILES = "events.out.tfevents.*"
 MOVABLE = ("device", "compile")  # settings that a resumed run may change
 
 
@@ -46,11 +50,27 @@ class Run:
     def config(self) -> Config:
         if not self.exists:
             raise InputError(f"{self.folder} is not a run folder: it has no {CONFIG_FILE}")
-        return load_config(self.folder / CONFIG_FILE)
+        return build(Config, documents.read(self.folder / CONFIG_FILE))
 
-    def begin(self, config: Config) -> None:
+    def origin(self) -> Origin:
+        path = self.folder / ORIGIN_FILE
+        if not path.exists():  # up to 0.2.0, only the names of the event files hold the time
+            stamps = (re.search(r"\d+", file.name) for file in self.folder.glob(EVENT_FILES))
+            began = max((int(stamp[0]) for stamp in stamps if stamp), default=0)
+            return Origin(time=began, in_study=self.folder.match("training/*/seed-*"))
+        try:
+            return build(Origin, json.loads(path.read_bytes()))
+        except ValueError as error:
+            raise InputError(f"{path} is damaged: {error}") from None
+
+    def record(self, origin: Origin) -> None:
+        """With the present time and place."""
+        write_json(self.folder / ORIGIN_FILE, to_plain(origin) | {"time": time.time(), "folder": str(self.folder)})
+
+    def begin(self, config: Config, origin: Origin) -> None:
         """Records what is about to run. Refuses a folder that holds anything."""
         self.check_unused()
+        self.record(origin)  # first, since the config is what makes a folder a run
         write_atomically(self.folder / CONFIG_FILE, config_text(config))
         versions = {name: importlib.metadata.version(name) for name in ("popt", "torch", "numpy")}
         versions |= {"python": platform.python_version(), "platform": platform.platform()}
@@ -59,7 +79,7 @@ class Run:
     def check_unused(self) -> None:
         if self.folder.exists() and not self.folder.is_dir():
             raise InputError(f"{self.folder} is a file; give --out a folder")
-        ours = {LOCK_FILE, partial_name(CONFIG_FILE)}
+        ours = {LOCK_FILE, ORIGIN_FILE, partial_name(ORIGIN_FILE), partial_name(CONFIG_FILE)}
         if self.folder.exists() and any(entry.name not in ours for entry in self.folder.iterdir()):
             advice = "Add --resume to carry on with it, or choose" if self.exists else "Choose"
             raise InputError(f"{self.folder} is not empty, and a new run never overwrites. {advice} another --out.")
@@ -90,14 +110,19 @@ def new_run(name: str) -> Run:
 
 
 def all_runs() -> list[Run]:
-    """Those under runs/, oldest first."""
-    return [Run(path.parent) for path in sorted(RUNS.glob(f"*/{CONFIG_FILE}"), key=lambda path: path.stat().st_mtime)]
+    """Those at any depth under runs/ that belong to no study."""
+    found = (Run(path.parent) for folder in RUNS.glob("*/") for path in folder.rglob(CONFIG_FILE))
+    return [run for run in found if not run.origin().in_study]
 
 
 def latest_run() -> Run:
+    """The last to begin or resume, by its own record. A run wins over its copies."""
     if not (found := all_runs()):
-        raise InputError(f"there is no run under {RUNS}/ yet. Train one first, or name a folder.")
-    return found[-1]
+        raise InputError(f"there is no run under {RUNS}/ yet, outside studies. Train one first, or name a folder.")
+    newest = max(run.origin().time for run in found)
+    copies = [run for run in found if run.origin().time == newest]
+    in_place = [run for run in copies if Path(run.origin().folder or "").resolve() == run.folder.resolve()]
+    return min(in_place or copies, key=lambda run: (run.folder / CONFIG_FILE).stat().st_ctime_ns)
 
 
 def config_text(config: Config) -> str:

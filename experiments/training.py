@@ -3,19 +3,24 @@
 import contextlib
 import dataclasses
 import time
+from typing import Any
 
 import torch
 from tqdm import tqdm
 
 from envsim.config.schema import build, to_plain
 from envsim.terms.extras import NO_EXTRAS, Extras
-from experiments import runs
+from experiments import needs, runs
 from experiments.config import Config
 from experiments.evaluation import Evaluation, evaluate
 from experiments.logs import SPEED, STEP, Curves, Row
+from experiments.origin import Origin, OwnCode, own_code
 from experiments.policies import SCRIPTED
 from experiments.runs import Run
+from experiments.source_code import SourceTree
+from ippo.encoders import ENCODERS
 from ippo.io import checkpoints
+from ippo.learners import LEARNERS
 from ippo.policy import NetworkPolicy
 from ippo.synchronisers import Synchroniser
 from ippo.trainer import Trainer
@@ -29,20 +34,29 @@ def make_trainer(config: Config, extras: Extras = NO_EXTRAS, processes: Synchron
 
 
 def train(
-    config: Config, run: Run, resume: bool = False, show_progress: bool = True, trainer: Trainer | None = None
+    config: Config,
+    run: Run,
+    resume: bool = False,
+    show_progress: bool = True,
+    trainer: Trainer | None = None,
+    in_study: bool = False,
 ) -> Evaluation:
     """Trains into `run`, or carries on there, and evaluates the result. Of several processes, this is the first."""
     trainer = trainer or make_trainer(config)
     with runs.exclusively(run.folder):
-        if resume and run.exists:
+        own, is_resumed = _own_code(config, trainer), resume and run.exists
+        if is_resumed:
             runs.check_same(run.config(), config)
+            run.origin().check_own_code(own, f"resume {run.folder}")
         else:
-            run.begin(config)
+            run.begin(config, _with_present_code(Origin(in_study=in_study, code=(), own_code=own), config))
         saved = _last_checkpoint(run, config)
         trainer.processes.broadcast(saved and saved["trainer"])
         if saved:
             with checkpoints.blame(run.folder / checkpoints.CHECKPOINT_FILE):
                 trainer.load_state_dict(saved["trainer"])
+        if is_resumed and trainer.iteration < config.ppo.iterations:
+            run.record(_with_present_code(dataclasses.replace(run.origin(), own_code=own), config))
         curves = Curves(run.folder, runs.config_text(config), saved["curves"] if saved else [])
         try:
             _learn(trainer, config, run, curves, show_progress)
@@ -54,6 +68,30 @@ def train(
         result = evaluate(config.task, NetworkPolicy(trainer.actor), *options)
         runs.write_json(run.evaluation, dataclasses.asdict(result))
     return result
+
+
+def training_code(config: Config, source: SourceTree) -> str:
+    """A digest of the part of PoPT that decides this run's weights."""
+    used = [Trainer, ENCODERS[config.network.encoder], *(LEARNERS[stage.learner] for stage in config.all_stages)]
+    teachers = [SCRIPTED[config.teacher]] if needs.IMITATION.is_met(config) else []
+    return source.digest(*(part.__module__ for part in [*used, *teachers]))
+
+
+def _with_present_code(origin: Origin, config: Config) -> Origin:
+    """Only studies ask which code trained a run, so no other run waits for the digest."""
+    if not origin.in_study:
+        return origin
+    versions = dict.fromkeys([*origin.code, training_code(config, SourceTree())])
+    return dataclasses.replace(origin, code=tuple(versions))
+
+
+def _own_code(config: Config, trainer: Trainer) -> dict[str, OwnCode]:
+    """What the trainer was given that no setting names."""
+    functions: dict[str, Any] = {"reward": trainer.extras.reward, "observation": trainer.extras.observation}
+    teacher = trainer.collector._teacher
+    if needs.IMITATION.is_met(config) and teacher is not SCRIPTED[config.teacher]:
+        functions["teacher"] = teacher
+    return {role: own_code(function) for role, function in functions.items() if function is not None}
 
 
 def assist(config: Config, trainer: Trainer) -> None:

@@ -2,8 +2,7 @@
 
 import torch
 
-from envsim.config.schema import to_plain
-from experiments.config import load_config, with_task
+from experiments.config import load_config
 from experiments.training import make_trainer
 from ippo.models.actor import Actor
 from ippo.models.layers import initialise
@@ -19,9 +18,7 @@ SMALL = {
 def small_config(source="default"):
     """A mapping's own settings win over SMALL, and SMALL wins over a preset's."""
     own = {"base": source} if isinstance(source, str) else dict(source)
-    base = to_plain(load_config(own.pop("base", "default"), SMALL))
-    config = load_config(base, with_task(own, None))
-    return config if "task.max_steps" in own else load_config(to_plain(config), {"task.max_steps": 3})
+    return load_config(own.pop("base", "default"), SMALL, {"task.max_steps": 3}, own)
 
 
 def small_trainer(source="default", **options):

@@ -6,7 +6,7 @@ import shapely
 import torch
 from shapely import affinity
 
-from envsim import make_env
+from envsim import load_task, make_env
 from envsim.geometry.convex import Convex
 from envsim.geometry.vec import Vec
 from envsim.state import Motion
@@ -37,8 +37,8 @@ def posed(shape, position, angle):
 
 def scene(task, agents, payload=(0, 0), angle=0, velocities=None, changes=None):
     """One eager env with unit capacities, the bodies where they are told to be, and a goal out of the way."""
-    settings = {"agents.capacity": 1, "max_steps": 100_000, **FAR_GOAL, **(changes or {})}
-    env = make_env(task, 1, len(agents), compile=False, changes=settings)
+    plain = load_task(task, {"agents.capacity": 1, "max_steps": 100_000, **FAR_GOAL})
+    env = make_env(plain, 1, len(agents), compile=False, changes=changes)
     env.reset()
     env.state.agent_pos[0] = torch.tensor(agents, dtype=torch.float32)
     env.state.agent_vel[0] = torch.tensor(velocities or [(0, 0)] * len(agents), dtype=torch.float32)

@@ -1,13 +1,13 @@
 """Reads users' YAML: bounded in size, never running code, with `base:` to build on another file."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
-from envsim.config.schema import canonical, merge, suggest
+from envsim.config.schema import canonical, flatten, suggest
 from envsim.errors import InputError
 
 MAX_BYTES = 100_000
@@ -15,6 +15,12 @@ MAX_DEPTH = 16  # of nesting, and of files that build on files
 MAX_VALUES = 20_000  # with aliases expanded
 
 Document = dict[str, Any]
+
+
+class File(NamedTuple):
+    content: Document  # without `base`
+    folder: Path  # that the paths in it start from
+    is_preset: bool
 
 
 def parse(text: str | bytes) -> Any:
@@ -32,22 +38,39 @@ def parse(text: str | bytes) -> Any:
         if isinstance(node, yaml.SequenceNode):
             return [plain(item, depth + 1) for item in node.value]
         if isinstance(node, yaml.MappingNode):
-            mapping: Document = {}
-            for key, value in node.value:
-                if not isinstance(key, yaml.ScalarNode) or canonical(key.value) in mapping:
-                    problem = f"duplicate key '{key.value}'" if isinstance(key, yaml.ScalarNode) else "not a key"
-                    raise InputError(f"line {key.start_mark.line + 1}: {problem}")
-                mapping[canonical(key.value)] = plain(value, depth + 1)
-            inherited = mapping.pop("<<", {})
-            if not isinstance(inherited, dict):
-                raise InputError(f"line {node.start_mark.line + 1}: '<<' takes one alias of a mapping")
-            return inherited | mapping
+            return plain_mapping(node, depth)
         return None if node.tag.endswith(":null") else node.value
+
+    def plain_mapping(node: yaml.MappingNode, depth: int) -> Document:
+        mapping: Document = {}
+        paths: set[str] = set()
+        for key, value in node.value:
+            line = key.start_mark.line + 1
+            if not isinstance(key, yaml.ScalarNode):
+                raise InputError(f"line {line}: not a key")
+            name = canonical(key.value)
+            if name.count(".") > MAX_DEPTH:
+                raise InputError(f"line {line}: nested more than {MAX_DEPTH} deep")
+            if name in mapping:
+                raise InputError(f"line {line}: duplicate key '{key.value}'")
+            mapping[name] = plain(value, depth + 1)
+            own_paths = flatten({name: mapping[name]}).keys()
+            if repeated := paths & own_paths:
+                raise InputError(f"line {line}: duplicate key '{min(repeated)}', given both dotted and nested")
+            paths.update(own_paths)
+        inherited = mapping.pop("<<", {})
+        if not isinstance(inherited, dict):
+            raise InputError(f"line {node.start_mark.line + 1}: '<<' takes one alias of a mapping")
+        # Its own keys come last, so that they win however they are spelt.
+        return {name: value for name, value in inherited.items() if name not in mapping} | mapping
 
     try:
         depth = 0
         for event in yaml.parse(text, yaml.SafeLoader):  # composing recurses, so measure the depth first
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if isinstance(event, yaml.CollectionStartEvent):
+                depth += 1
+            elif isinstance(event, yaml.CollectionEndEvent):
+                depth -= 1
             _check_depth(depth)
         root = yaml.compose(text, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
@@ -71,8 +94,10 @@ def read(path: Path) -> Document:
         if len(content) > MAX_BYTES:
             raise InputError(f"larger than {MAX_BYTES:,} bytes")
         document = parse(content)
+        if document is None:
+            raise InputError("expected 'key: value' lines, but it is empty")
         if not isinstance(document, dict):
-            raise InputError("expected 'key: value' lines" + ", but it is empty" * (document is None))
+            raise InputError("expected 'key: value' lines")
     except (InputError, OSError) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', error)}") from None
     return document
@@ -93,26 +118,17 @@ def locate(source: str | os.PathLike[str], presets: Path, folder: Path = Path())
     return path
 
 
-def resolve(
-    given: Any,
-    presets: Path,
-    folder: Path = Path(),
-    expand: Callable[[Document, Path], Document] = lambda document, _: document,
-    depth: int = 0,
-) -> Document:
-    """A name, a path or a mapping, laid over its chain of bases.
-
-    `expand` sees each document with its folder, to resolve the paths inside it.
-    """
+def with_bases(given: Any, presets: Path, folder: Path = Path(), depth: int = 0) -> list[File]:
+    """A name, a path or a mapping, after the chain of files that it builds on."""
     if depth > MAX_DEPTH:
         raise InputError(f"'base' leads through more than {MAX_DEPTH} files; does a file build on itself?")
+    is_preset = False
     if isinstance(given, str | os.PathLike):
         path = locate(given, presets, folder)
-        given, folder = read(path), path.parent
-    if not isinstance(given, dict):
+        given, folder, is_preset = read(path), path.parent, path.parent == presets
+    if not isinstance(given, Mapping):
         raise InputError(f"expected a preset's name, a file or 'key: value' settings, not {given!r}")
     if "base" in given and given["base"] is None:
         raise InputError("'base' needs a preset's name or a file after it")
-    own = expand({key: value for key, value in given.items() if key != "base"}, folder)
-    base = resolve(given["base"], presets, folder, expand, depth + 1) if "base" in given else {}
-    return merge(base, own)
+    bases = with_bases(given["base"], presets, folder, depth + 1) if "base" in given else []
+    return [*bases, File({key: value for key, value in given.items() if key != "base"}, folder, is_preset)]

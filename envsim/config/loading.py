@@ -1,20 +1,59 @@
 """From a preset's name, a file or a mapping to a checked Task."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from envsim.config import documents
-from envsim.config.schema import build, merge, to_plain
+from envsim.config.layers import Layer, displacing, ignored_requests, merged, refuse, unmet
+from envsim.config.needs import DISPLACES, NEEDS
+from envsim.config.schema import build, flatten, to_plain
 from envsim.config.task import Task
 
 PRESETS = Path(__file__).parent / "presets"
+
+SENSORS = "observation.", "lidar.rays", "lidar.range", "lidar.sees_"
+"""How the paths begin that belong to a method or a policy, which takes them along to any task."""
+
+# Every release stores all of these. Nobody who writes a file gives each alternative beside the other.
+_MARKS_OF_A_RECORD = frozenset(
+    ["agents.capacity", "agents.capacities", "payload.mass", "payload.density", "obstacles.count", "obstacles.map"]
+)
 
 TaskSource = Task | str | os.PathLike[str] | Mapping[str, Any]
 
 
 def load_task(source: TaskSource = "paper", changes: Mapping[str, Any] | None = None) -> Task:
     """A preset, a YAML file or a mapping, with `changes` such as {"payload.mass": 5} laid over it."""
-    values = to_plain(source) if isinstance(source, Task) else documents.resolve(source, PRESETS)
-    return build(Task, merge(values, changes or {}))
+    return task_of([*task_layers(source), task_layer(changes or {})])
+
+
+def overlaid(task: Task, changes: Mapping[str, Any]) -> Task:
+    """As `load_task`, for changes that were stored or serve several tasks, and so need not have an effect here."""
+    return task_of([*task_layers(task), task_layer(changes, is_request=False)])
+
+
+def task_of(layers: Sequence[Layer]) -> Task:
+    task = build(Task, merged(layers))
+    refuse(ignored_requests(layers, unmet(NEEDS, task)))
+    return task
+
+
+def task_layers(source: TaskSource, folder: Path = Path()) -> list[Layer]:
+    """Its bases first."""
+    if isinstance(source, Task):
+        return [task_layer(to_plain(source))]
+    return [task_layer(file.content, not file.is_preset) for file in documents.with_bases(source, PRESETS, folder)]
+
+
+def task_layer(changes: Mapping[str, Any], is_request: bool = True) -> Layer:
+    settings = flatten(changes)
+    is_record = settings.keys() >= _MARKS_OF_A_RECORD
+    return Layer(displacing(settings, DISPLACES), is_request and not is_record)
+
+
+def differences(task: Task, other: Task) -> dict[str, Any]:
+    """The settings that `task` does not share with `other`."""
+    theirs = flatten(to_plain(other))
+    return {path: value for path, value in flatten(to_plain(task)).items() if value != theirs[path]}

@@ -14,7 +14,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from envsim.errors import InputError
 
 T = TypeVar("T")
-REPLACED_WHOLE = ("shape",)  # keys whose mapping is one value, not a section
+REPLACED_WHOLE = ("shape", "base")  # keys whose mapping is one value, not a section
 
 
 def canonical(name: object) -> str:
@@ -39,6 +39,12 @@ def _number(value: Any) -> Any:
     return value
 
 
+def _whole(value: Any) -> Any:
+    if isinstance(value, str) and re.fullmatch(r"[-+]?[1-9]\d{0,2}(\.\d{3})+", value.strip()):
+        raise ValueError(f"'{value}' is ambiguous: write a whole number with no point, as in {value.replace('.', '_')}")
+    return _number(value)
+
+
 def _as_pair(value: Any) -> Any:
     if not isinstance(value, list | tuple):
         return value, value
@@ -58,7 +64,7 @@ def one_or_many(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-Whole = Annotated[int, BeforeValidator(_number)]
+Whole = Annotated[int, BeforeValidator(_whole)]
 Count = Annotated[Whole, Field(ge=1)]
 Number = Annotated[float, Field(allow_inf_nan=False, ge=-1e9, le=1e9), BeforeValidator(_number)]
 Positive = Annotated[Number, Field(gt=0)]
@@ -82,7 +88,9 @@ def _as_read(value: Any) -> Any:
         return {key: _as_read(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_as_read(item) for item in value]
-    return value if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    if isinstance(value, bool):
+        return str(value).lower()
+    return None if value is None else str(value)
 
 
 Changes = Annotated[
@@ -118,7 +126,12 @@ class Section:
 def section(cls: type[T]) -> type[T]:
     """Makes a frozen dataclass that checks its values. Attribute docstrings become the help text."""
     config = pydantic.ConfigDict(extra="forbid", use_attribute_docstrings=True)
-    return pydantic.dataclasses.dataclass(cls, frozen=True, config=config)  # type: ignore[return-value]
+    checked: Any = pydantic.dataclasses.dataclass(cls, frozen=True, config=config)
+    for base in cls.__bases__:  # pydantic reads only the docstrings in the class's own body
+        for name, inherited in getattr(base, "__pydantic_fields__", {}).items():
+            field = checked.__pydantic_fields__[name]
+            field.description = field.description or inherited.description
+    return checked
 
 
 def build(cls: type[T], values: Any) -> T:
@@ -164,8 +177,11 @@ def changed(settings: T, changes: Mapping[str, Any]) -> T:
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings as one mapping from dotted paths."""
-    flat = {}
-    for key, value in values.items():
-        flat.update(flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value})
+    """Settings, nested or dotted, as one mapping from dotted paths."""
+    flat: dict[str, Any] = {}
+    for path, value in values.items():
+        key, _, rest = canonical(path).partition(".")
+        value = {rest: value} if rest else value
+        is_section = isinstance(value, Mapping) and value and key not in REPLACED_WHOLE
+        flat |= flatten(value, f"{prefix}{key}.") if is_section else {prefix + key: value}
     return flat

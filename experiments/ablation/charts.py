@@ -40,7 +40,7 @@ def draw_curves(path: Path, curves: dict[str, dict[int, dict[str, np.ndarray]]],
 def draw_sweep(path: Path, sweep: Sweep, cells: Sequence[Cell], variants: Sequence[str]) -> None:
     shown = "success", "steps", "energy"
     with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
-        figure, charts = _charts((FIGURES[name][0] for name in shown), sweep.label or sweep.setting)
+        figure, charts = _charts((FIGURES[name].label for name in shown), sweep.label or sweep.setting)
         for name, chart in zip(shown, charts, strict=True):
             for index, variant in enumerate(variants):
                 points = sorted((c for c in cells if c.variant == variant), key=lambda cell: cell.value or 0)

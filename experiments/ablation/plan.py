@@ -1,24 +1,22 @@
-"""From studies to the runs and evaluations that they need, each listed once, and to where each is kept."""
+"""From a study to the runs and evaluations that it needs."""
 
-import functools
-import hashlib
-import json
-import re
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
+from envsim.config.layers import refuse, unmet
 from envsim.config.limits import substeps
-from envsim.config.loading import load_task
-from envsim.config.schema import canonical, changed, to_plain
+from envsim.config.loading import load_task, overlaid
+from envsim.config.needs import NEEDS
+from envsim.config.schema import canonical, changed, flatten
 from envsim.config.task import Task
 from envsim.errors import InputError
 from envsim.scene.regions import plan_regions
-from experiments.ablation.study import Study, Variant
-from experiments.config import Config, load_config, with_task
-from experiments.policies import scripted_policy
-from experiments.runs import CONFIG_FILE, MOVABLE, Run
+from experiments.ablation.study import DEFAULT_RECIPE, Study, Variant
+from experiments.ablation.variants import blaming, common_to_all, variant_configs
+from experiments.config import Config
+from experiments.policies import refuse_rewards, scripted_policy
 from ippo.policy import check_fits
 
 Source = Config | str
@@ -33,6 +31,8 @@ class Trial:
     source: Source
     task: Task
     episodes: int
+    device: str
+    compile: bool
     setting: str | None = None  # of the sweep that it belongs to
     value: float | None = None
 
@@ -40,20 +40,17 @@ class Trial:
     def seed(self) -> int | None:
         return self.source.seed if isinstance(self.source, Config) else None
 
-    @functools.cached_property
-    def identity(self) -> str:
-        source = self.source if isinstance(self.source, str) else _identity(self.source)
-        return _digest([source, to_plain(self.task), self.episodes])
 
-
-def plan(study: Study, recipe: Config, options: Mapping[str, Any] | None = None) -> list[Trial]:
-    """Checks every variant, so that a mistake shows before any training. `options` win over a variant's preset."""
-    trials = []
+def plan(
+    study: Study, recipe: Any = DEFAULT_RECIPE, options: Mapping[str, Any] | None = None, task: str | None = None
+) -> list[Trial]:
+    """Checks every variant, so that a mistake shows before any training. `options` and `task` win over the study."""
+    configs, trials = variant_configs(study, recipe, options or {}, task), []
     for variant in study.variants:
-        try:
-            trials += _trials_of(variant, study, recipe, options or {})
-        except InputError as error:
-            raise InputError(f"variant '{variant.name}': {error}") from None
+        with blaming(variant):
+            trials += _trials_of(variant, study, configs[variant.name])
+    for sweep in study.sweeps:
+        _check_sweep(canonical(sweep.setting), [trial for trial in trials if trial.setting == sweep.setting])
     budgets = {t.variant: t.source.ppo.iterations * t.source.ppo.frames for t in trials if isinstance(t.source, Config)}
     if len(set(budgets.values())) > 1:
         listed = ", ".join(f"'{name}' {frames:,}" for name, frames in budgets.items())
@@ -61,60 +58,41 @@ def plan(study: Study, recipe: Config, options: Mapping[str, Any] | None = None)
     return trials
 
 
-def _trials_of(variant: Variant, study: Study, recipe: Config, options: Mapping[str, Any]) -> list[Trial]:
-    config = load_config(to_plain(recipe), with_task(variant.config or {}, None), options, study.train, variant.train)
+def _trials_of(variant: Variant, study: Study, config: Config) -> list[Trial]:
     if variant.policy:
         sources: list[Source] = [canonical(variant.policy)]
-        task = load_task(config.task, scripted_policy(variant.policy).needs)
+        task = overlaid(config.task, scripted_policy(variant.policy).needs)
     else:
         sources, task = [changed(config, {"seed": seed}) for seed in study.seed_list], config.task
-    task = load_task(task, variant.test)
-    points: list[tuple[Any, ...]] = [(task, study.episodes)]
-    for sweep in study.sweeps if variant.sweeps else ():
-        for value in sweep.values:
-            points.append((load_task(task, {sweep.setting: value}), study.sweep_episodes, sweep.setting, value))
-    for played, *_ in points:
-        substeps(played), plan_regions(played)
+    refuse_rewards(flatten(variant.test))
+    main = Trial(variant.name, sources[0], load_task(task, variant.test), study.episodes, config.device, config.compile)
+    points = [main] + [
+        dataclasses.replace(
+            main,
+            task=overlaid(main.task, {sweep.setting: value}),
+            episodes=study.sweep_episodes,
+            setting=sweep.setting,
+            value=value,
+        )
+        for sweep in study.sweeps
+        if variant.sweeps
+        for value in sweep.values
+    ]
+    for point in points:
+        substeps(point.task)  # these two refuse a task that cannot be simulated
+        plan_regions(point.task)
         if variant.policy:
-            scripted_policy(variant.policy).check(played)
+            scripted_policy(variant.policy).check(point.task)
         else:
-            check_fits(config.task, config.network, played)
-    return [Trial(variant.name, source, *point) for source in sources for point in points]
+            check_fits(config.task, config.network, point.task)
+    return [dataclasses.replace(point, source=source) for source in sources for point in points]
 
 
-class Store:
-    """A folder of runs and results. They are found by their settings, so studies share them and carry on."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        found = (Run(path.parent) for path in sorted(folder.glob(f"training/*/*/{CONFIG_FILE}")))
-        self._runs = {_identity(run.config()): run for run in found}
-
-    def run_of(self, trial: Trial) -> Run | None:
-        """Named variant/seed, so that TensorBoard's filter picks out a variant and overlays its seeds."""
-        config, variant = trial.source, trial.variant
-        if not isinstance(config, Config):
-            return None
-        if _identity(config) not in self._runs:
-            run = Run(self.folder / "training" / slug(variant) / f"seed-{config.seed}")
-            if run in self._runs.values():  # the name has served other settings
-                other_name = f"{slug(variant)}-{_identity(changed(config, {'seed': 0}))[:6]}"
-                run = Run(run.folder.parent.with_name(other_name) / run.folder.name)
-            self._runs[_identity(config)] = run
-        return self._runs[_identity(config)]
-
-    def result(self, trial: Trial) -> Path:
-        return self.folder / "evaluations" / f"{trial.identity}.json"
-
-
-def slug(name: str) -> str:
-    return "-".join(re.findall(r"\w+", name.casefold()))[:60] or "unnamed"
-
-
-@functools.cache
-def _identity(config: Config) -> str:
-    return _digest({key: value for key, value in to_plain(config).items() if key not in MOVABLE})
-
-
-def _digest(content: object) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:20]
+def _check_sweep(path: str, trials: Sequence[Trial]) -> None:
+    """It may leave a baseline unmoved, but not every variant."""
+    if not trials:
+        raise InputError(f"the sweep of {path} would have no effect: every variant has `sweeps: false`")
+    refuse_rewards([path])
+    if path in NEEDS:
+        need = {path: dataclasses.replace(NEEDS[path], unless_off=False)}
+        refuse(common_to_all([unmet(need, trial.task) for trial in trials]))

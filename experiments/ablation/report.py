@@ -1,30 +1,34 @@
 """Writes a study's folder: CSV files, pictures, and one HTML page that holds them all."""
 
 import base64
-import html
-import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from envsim.config.loading import load_task
+import jinja2
+
 from envsim.files import write_atomically
 from experiments.ablation import charts
-from experiments.ablation.plan import Store, Trial, slug
+from experiments.ablation.plan import Trial
 from experiments.ablation.results import CURVES, FIGURES, GOOD, Cell, Cost, cells_of, costs_of, curves_of
 from experiments.ablation.runner import policy_of
-from experiments.ablation.study import Study
+from experiments.ablation.store import Store, slug
+from experiments.ablation.study import Study, Sweep
 from experiments.config import Config
 from experiments.logs import STEP, write_csv
+from experiments.reference import describe_task
 from experiments.rendering import Panel, render_side_by_side
 
 PAGE_FILE = "report.html"
-STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #2b3340; max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
-img { max-width: 100% } table { border-collapse: collapse; font-variant-numeric: tabular-nums; margin: 1rem 0 }
-td { white-space: nowrap }
-th, td { padding: .3rem .6rem; border-bottom: 1px solid #dde1e8; text-align: right; vertical-align: top }
-th:first-child, td:first-child { text-align: left } small { display: block; color: #667085 } .failed { color: #c02626 }
-"""
+TEMPLATE = Path(__file__).with_name("page.html")
+
+
+@dataclass(frozen=True)
+class _SweepSection:
+    label: str
+    cells: list[Cell]
+    chart: Path
+    pictures: list[Path]
 
 
 def write_report(name: str, study: Study, trials: Sequence[Trial], store: Store, failures: Sequence[str]) -> list[Cell]:
@@ -34,38 +38,26 @@ def write_report(name: str, study: Study, trials: Sequence[Trial], store: Store,
     cells, curves = cells_of(trials, store), curves_of(trials, store)
     costs = costs_of(trials, store, curves)
     _write_tables(folder, cells, curves, costs)
-    main = [cell for cell in cells if cell.setting is None]
-    body = [_tag("h1", study.title or name), _tag("p", study.description), _tag("p", _method(study, trials))]
-    body += [f'<p class="failed">Failed, and left out: {html.escape(failure)}</p>' for failure in failures]
-    body.append(_table(main))
     if curves:
         charts.draw_curves(folder / "curves.png", curves, variants)
-        body += [_tag("h2", "Training"), _image(folder / "curves.png"), _cost_table(costs)]
 
-    first_of: dict[str, Trial] = {}
-    for trial in trials:
-        if trial.setting is None and store.result(trial).exists():
-            first_of.setdefault(trial.variant, trial)
-    panels = [_panel(trial, store, trial.variant) for trial in first_of.values()]
-    body += _episodes(folder / "episodes", panels, "One layout, with each variant's first seed")
-
-    for sweep in study.sweeps:
-        swept, stem = [cell for cell in cells if cell.setting == sweep.setting], slug(sweep.setting)
-        if not swept:
-            continue
-        charts.draw_sweep(folder / f"{stem}.png", sweep, swept, variants)
-        body += [_tag("h2", f"Against {sweep.label or sweep.setting}"), _image(folder / f"{stem}.png")]
-        lead, label = first_of[swept[0].variant], sweep.label or sweep.setting
-        played = [c.value for c in swept if c.variant == lead.variant and c.value in sweep.pictured]
-        panels = [_panel(lead, store, f"{label}: {value:g}", {sweep.setting: value}) for value in played]
-        body += _episodes(folder / f"{stem}-episodes", panels, f"One layout, with {lead.variant}")
-        body.append(f"<details><summary>All figures</summary>{_table(swept)}</details>")
-
-    head = (
-        f'<meta charset="utf-8"><meta name="viewport" content="width=device-width">{_tag("title", study.title or name)}'
+    done = [trial for trial in trials if store.result(trial).exists()]
+    main = [cell for cell in cells if cell.setting is None]
+    swept = [sweep for sweep in study.sweeps if any(cell.setting == sweep.setting for cell in cells)]
+    configs = [trial.source for trial in trials if isinstance(trial.source, Config)]
+    page = _template().render(
+        title=study.title or name,
+        study=study,
+        task=describe_tasks(trials),
+        frames=configs[0].ppo.iterations * configs[0].ppo.frames if configs else None,
+        failures=failures,
+        cells=main,
+        curves=folder / "curves.png" if curves else None,
+        costs={variant: [cost for cost in costs if cost.variant == variant] for variant in curves},
+        pictures=_draw_episodes(folder / "episodes", [_panel(cell.variant, cell, done, store) for cell in main]),
+        sweeps=[_draw_sweep(sweep, cells, done, store, folder, variants) for sweep in swept],
     )
-    page = f'<!doctype html>\n<html lang="en"><head>{head}<style>{STYLE}</style></head>\n<body>\n'
-    write_atomically(folder / PAGE_FILE, page + "\n".join(body) + "\n</body></html>\n")
+    write_atomically(folder / PAGE_FILE, page)
     return main
 
 
@@ -74,75 +66,66 @@ def describe(cell: Cell, figure: str) -> str:
     estimate = cell.estimate(figure)
     if estimate is None:
         return "-"
-    mean, low, high = (_number(figure, value) for value in estimate)
+    mean, low, high = (_number(value, figure) for value in estimate)
     return mean if estimate.low is None else f"{mean} ({low} to {high})"
 
 
-def _number(figure: str, value: float | None) -> str:
-    return "-" if value is None else f"{value:.1%}" if figure == "success" else str(round(value))
+def describe_tasks(trials: Sequence[Trial]) -> str:
+    """That the variants are evaluated on, outside sweeps."""
+    tasks = {trial.variant: trial.task for trial in trials if trial.setting is None}
+    variants: dict[str, list[str]] = {}
+    for variant, task in tasks.items():
+        variants.setdefault(describe_task(task), []).append(variant)
+    usual = max(variants, key=lambda text: len(variants[text]))
+    others = [f"for {' and '.join(names)}: {text}" for text, names in variants.items() if text != usual]
+    return "; ".join([usual, *others])
 
 
-def _method(study: Study, trials: Sequence[Trial]) -> str:
-    frames = [t.source.ppo.iterations * t.source.ppo.frames for t in trials if isinstance(t.source, Config)]
-    trained = (
-        f"Each run had {frames[0]:,} team frames; seeds {', '.join(map(str, study.seed_list))}. " if frames else ""
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    swept = f" ({study.sweep_episodes:,} in sweeps)" if study.sweeps else ""
-    return (
-        f"{trained}Policies act with their mean, on the same {study.episodes:,} unseen layouts{swept}. "
-        "A table gives the mean over seeds, its 95% t interval, and below them each seed's figure. "
-        "In a chart, the band spans the seeds."
-    )
+    environment.filters.update(describe=describe, number=_number, whole=_whole, data_url=_data_url)
+    return environment.from_string(TEMPLATE.read_text("utf-8"), {"figures": FIGURES, "good": f"{GOOD:.0%}"})
 
 
-def _tag(name: str, text: str) -> str:
-    return f"<{name}>{html.escape(text)}</{name}>"
+def _number(value: float | None, figure: str) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.1%}" if figure == "success" else str(round(value))
 
 
-def _image(path: Path) -> str:
-    data = base64.b64encode(path.read_bytes()).decode()
-    return f'<p><img alt="{html.escape(path.stem)}" src="data:image/{path.suffix[1:]};base64,{data}"></p>'
+def _whole(value: float | None) -> str:
+    return "never" if value is None else f"{value:,.0f}"
 
 
-def _table(cells: Iterable[Cell]) -> str:
-    rows = ["".join(_tag("th", label) for label in ["variant", *(label for label, *_ in FIGURES.values())])]
-    for cell in cells:
-        row = _tag("td", cell.variant if cell.value is None else f"{cell.variant}, at {cell.value:g}")
-        for figure in FIGURES:
-            each = ", ".join(_number(figure, result[figure]) for result in cell.by_seed.values())
-            row += f"<td>{describe(cell, figure)}{_tag('small', each) if len(cell.by_seed) > 1 else ''}</td>"
-        rows.append(row)
-    return _rows(rows)
+def _data_url(path: Path) -> str:
+    return f"data:image/{path.suffix[1:]};base64,{base64.b64encode(path.read_bytes()).decode()}"
 
 
-def _cost_table(costs: Sequence[Cost]) -> str:
-    labels = "variant", "actor's parameters", f"team frames to {GOOD:.0%}", f"seconds to {GOOD:.0%}", "seconds in all"
-    rows = ["".join(_tag("th", label) for label in labels)]
-    for variant, group in itertools.groupby(costs, lambda cost: cost.variant):
-        seeds = list(group)
-        each = [[getattr(cost, name) for cost in seeds] for name in ("frames_to_90", "seconds_to_90", "seconds")]
-        texts = ["; ".join("never" if value is None else f"{value:,.0f}" for value in values) for values in each]
-        rows.append("".join(_tag("td", text) for text in (variant, f"{seeds[0].parameters:,}", *texts)))
-    note = (
-        "Each seed's figure, from the curves above, whose episodes explore. Seconds are on one core, without compiling."
-    )
-    return _rows(rows) + _tag("small", note)
+def _draw_sweep(
+    sweep: Sweep, cells: Sequence[Cell], done: Sequence[Trial], store: Store, folder: Path, variants: Sequence[str]
+) -> _SweepSection:
+    own, stem = [cell for cell in cells if cell.setting == sweep.setting], slug(sweep.setting)
+    label, chart = sweep.label or sweep.setting, folder / f"{stem}.png"
+    charts.draw_sweep(chart, sweep, own, variants)
+    pictured = [cell for cell in own if cell.variant == own[0].variant and cell.value in sweep.pictured]
+    panels = [_panel(f"{label}: {cell.value:g}", cell, done, store) for cell in pictured]
+    return _SweepSection(label, own, chart, _draw_episodes(folder / f"{stem}-episodes", panels))
 
 
-def _rows(rows: Iterable[str]) -> str:
-    return "<table>" + "\n".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
+def _panel(title: str, cell: Cell, done: Sequence[Trial], store: Store) -> Panel:
+    """With the cell's first seed."""
+    trial = next(t for t in done if (t.variant, t.setting, t.value) == (cell.variant, cell.setting, cell.value))
+    return Panel(title, trial.task, policy_of(trial.source, store.run_of(trial)))
 
 
-def _panel(trial: Trial, store: Store, title: str, changes: dict | None = None) -> Panel:
-    return Panel(title, load_task(trial.task, changes), policy_of(trial.source, store.run_of(trial)))
-
-
-def _episodes(stem: Path, panels: Sequence[Panel], heading: str) -> list[str]:
+def _draw_episodes(stem: Path, panels: Sequence[Panel]) -> list[Path]:
     if not panels:
         return []
     still, moving = stem.with_name(f"{stem.name}.png"), stem.with_name(f"{stem.name}.gif")
     render_side_by_side(panels, still, moving)
-    return [_tag("h3", heading), _image(still), _image(moving)]
+    return [still, moving]
 
 
 def _write_tables(folder: Path, cells: Sequence[Cell], curves: dict, costs: Sequence[Cost]) -> None:
@@ -150,11 +133,12 @@ def _write_tables(folder: Path, cells: Sequence[Cell], curves: dict, costs: Sequ
     for cell in cells:
         where = {"variant": cell.variant, "setting": cell.setting, "value": cell.value}
         for seed, result in cell.by_seed.items():
-            results.append(where | {"seed": seed} | {name: result[name] for name in ("agents", "episodes", *FIGURES)})
+            figures = {name: result[name] for name in ("agents", "episodes", *FIGURES)}
+            results.append(where | {"seed": seed} | figures | {"stale": seed in cell.stale_seeds})
         row: dict = where | {"seeds": len(cell.by_seed)}
         for name in FIGURES:
             row |= zip((name, f"{name}_low", f"{name}_high"), cell.estimate(name) or (None,) * 3, strict=True)
-        summary.append(row)
+        summary.append(row | {"stale": cell.is_stale})
     points = [
         {"variant": variant, "seed": seed} | {name: float(run[name][index]) for name in (STEP, *CURVES)}
         for variant, seeds in curves.items()

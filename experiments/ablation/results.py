@@ -4,23 +4,32 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from experiments.ablation.plan import Store, Trial
+from experiments.ablation.plan import Trial
+from experiments.ablation.store import Store
 from experiments.config import Config
 from experiments.logs import SPEED, STEP, read_rows
 from experiments.statistics import Estimate, across_seeds
 from ippo import load_policy
 
-# What is compared: its label, and the least and most that it can be.
+
+class Measure(NamedTuple):
+    """A figure that variants are compared by."""
+
+    label: str
+    lowest: float = -math.inf
+    highest: float = math.inf
+
+
 FIGURES = {
-    "success": ("delivered share", 0, 1),
-    "steps": ("steps, when delivered", 0, math.inf),
-    "energy": ("energy, when delivered", 0, math.inf),
-    "paper_return": ("return under the full reward", -math.inf, math.inf),
+    "success": Measure("delivered share", lowest=0, highest=1),
+    "steps": Measure("steps, when delivered", lowest=0),
+    "energy": Measure("energy, when delivered", lowest=0),
+    "paper_return": Measure("return under the full reward"),
 }
 CURVES = {"episode/delivery_rate": "delivered share", "episode/paper_return": "return under the full reward"}
 GOOD = 0.9  # delivered share
@@ -44,20 +53,29 @@ class Cell:
     variant: str
     setting: str | None
     value: float | None
-    by_seed: dict[int | None, dict[str, Any]]
+    by_seed: dict[int | None, dict[str, Any]] = field(default_factory=dict)
+    stale_seeds: set[int | None] = field(default_factory=set)  # whose runs other code trained
+
+    @property
+    def is_stale(self) -> bool:
+        return bool(self.stale_seeds)
 
     def estimate(self, figure: str) -> Estimate | None:
         values = [result[figure] for result in self.by_seed.values() if result[figure] is not None]
-        return across_seeds(values, *FIGURES[figure][1:]) if values else None
+        return across_seeds(values, FIGURES[figure].lowest, FIGURES[figure].highest) if values else None
 
 
 def cells_of(trials: Sequence[Trial], store: Store) -> list[Cell]:
     """Leaves out what has failed."""
-    grouped: dict[tuple, dict] = defaultdict(dict)
+    cells: dict[tuple, Cell] = {}
     for trial in trials:
-        if store.result(trial).exists():
-            grouped[trial.variant, trial.setting, trial.value][trial.seed] = json.loads(store.result(trial).read_text())
-    return [Cell(variant, setting, value, by_seed) for (variant, setting, value), by_seed in grouped.items()]
+        if (path := store.result(trial)).exists():
+            point = trial.variant, trial.setting, trial.value
+            cell = cells.setdefault(point, Cell(*point))
+            cell.by_seed[trial.seed] = json.loads(path.read_text())
+            if store.is_stale(trial):
+                cell.stale_seeds.add(trial.seed)
+    return list(cells.values())
 
 
 def curves_of(trials: Sequence[Trial], store: Store) -> dict[str, dict[int, dict[str, np.ndarray]]]:

@@ -4,20 +4,29 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from tqdm import tqdm
 
+from envsim.errors import InputError
 from envsim.policy import Policy
 from experiments import workers
-from experiments.ablation.plan import Source, Store, Trial
+from experiments.ablation.plan import Source, Trial
+from experiments.ablation.store import Code, Store
 from experiments.config import Config
 from experiments.evaluation import evaluate
 from experiments.policies import scripted_policy
 from experiments.runs import Run, write_json
+from experiments.source_code import SourceTree
 from experiments.training import train
 from ippo import load_policy
 from ippo.policy import NetworkPolicy
+
+
+class Shard(NamedTuple):
+    number: int  # from 0
+    total: int
 
 
 @dataclass
@@ -27,21 +36,19 @@ class Job:
     name: str
     source: Source
     run: Run | None
-    device: str
-    compile: bool
+    code: Code  # that its results will be filed under
     trials: dict[Path, Trial] = field(default_factory=dict)
 
 
-def pending_jobs(trials: Sequence[Trial], store: Store, recipe: Config, shard: tuple[int, int] = (0, 1)) -> list[Job]:
-    """`shard` is which of how many parts. Parts are dealt from all policies, so what is done already moves none."""
-    own = list(dict.fromkeys(trial.source for trial in trials))[shard[0] :: shard[1]]
+def pending_jobs(trials: Sequence[Trial], store: Store, shard: Shard) -> list[Job]:
+    """Shards are dealt from all policies, so what is done already moves none."""
+    own = list(dict.fromkeys(trial.source for trial in trials))[shard.number :: shard.total]
     jobs: dict[Source, Job] = {}
     for trial in trials:
         run, result = store.run_of(trial), store.result(trial)
         if trial.source in own and (not result.exists() or (run and not run.evaluation.exists())):
             name = f"{trial.variant}, seed {trial.seed}" if run else trial.variant
-            how = trial.source if isinstance(trial.source, Config) else recipe
-            jobs.setdefault(trial.source, Job(name, trial.source, run, how.device, how.compile)).trials[result] = trial
+            jobs.setdefault(trial.source, Job(name, trial.source, run, store.code(trial.source))).trials[result] = trial
     # Seed by seed, so that workers compile different things, and a stopped study has something of every variant.
     return sorted(jobs.values(), key=lambda job: job.source.seed if isinstance(job.source, Config) else 0)
 
@@ -64,10 +71,12 @@ def policy_of(source: Source, run: Run | None) -> Policy:
 
 def _complete(job: Job) -> None:
     torch.set_num_threads(1)
+    if Code.of(job.source, SourceTree()) != job.code:  # a new process imports the code as it is by then
+        raise InputError("the code has been edited since the study began; give the command again")
     if isinstance(job.source, Config) and job.run and not job.run.evaluation.exists():
-        train(job.source, job.run, resume=True, show_progress=False)
+        train(job.source, job.run, resume=True, show_progress=False, in_study=True)
     policy = policy_of(job.source, job.run)
     for path, trial in job.trials.items():
-        result = evaluate(trial.task, policy, trial.episodes, 0, job.device, job.compile)
+        result = evaluate(trial.task, policy, trial.episodes, 0, trial.device, trial.compile)
         path.parent.mkdir(parents=True, exist_ok=True)
         write_json(path, dataclasses.asdict(result))

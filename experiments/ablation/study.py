@@ -6,11 +6,13 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from envsim.config import documents
-from envsim.config.schema import Changes, Count, Number, Section, Seed, build, one_or_many, section
+from envsim.config.loading import PRESETS as TASKS
+from envsim.config.schema import Changes, Count, Number, Section, Seed, build, flatten, one_or_many, section
 from envsim.errors import InputError
 from experiments import config
 
 PRESETS = Path(__file__).parent / "studies"
+DEFAULT_RECIPE = "studies"
 PAPERS_STUDIES = "observability", "reward", "scale"
 
 Text = Annotated[str, Field(min_length=1, max_length=80)]
@@ -80,12 +82,22 @@ def load_study(source: str) -> tuple[str, Study]:
     try:
         for holder in [document, *(variants if isinstance(variants, list) else [])]:
             if isinstance(holder, dict) and isinstance(holder.get("train"), dict):
-                holder["train"] = config.expand_task(
-                    holder["train"], path.parent
-                )  # a task's file lies beside the study's
+                holder["train"] = _with_task_located(holder["train"], path.parent)
         for variant in variants if isinstance(variants, list) else []:
             if isinstance(variant, dict) and isinstance(variant.get("config"), str):
                 variant["config"] = str(documents.locate(variant["config"], config.PRESETS, path.parent))
-        return path.stem, build(Study, document)
+        study = build(Study, document)
+        if "sweep_episodes" in document and not study.sweeps:
+            raise InputError("sweep_episodes would have no effect: it needs sweeps")
+        return path.stem, study
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def _with_task_located(train: documents.Document, folder: Path) -> documents.Document:
+    """A task's file lies beside the study's."""
+    settings = flatten(train)
+    named = config.pop_task(settings)
+    if isinstance(named, str):
+        named = str(documents.locate(named, TASKS, folder))
+    return settings if named is None else settings | {"task.base": named}

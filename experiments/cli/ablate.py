@@ -15,33 +15,32 @@ from envsim.config.schema import canonical, changed
 from envsim.errors import InputError
 from experiments import config, runs
 from experiments.ablation import report, runner
-from experiments.ablation.plan import Store, plan, slug
-from experiments.ablation.study import PAPERS_STUDIES, load_study
+from experiments.ablation.plan import Source, Trial, plan
+from experiments.ablation.store import Store, slug
+from experiments.ablation.study import DEFAULT_RECIPE, PAPERS_STUDIES, Study, load_study
 
 SECONDS_PER_OPERATION = 1.9e-11  # per weight, agent and frame of one pass, on one core with bf16
 
 
 def run(args: argparse.Namespace) -> int:
     began = time.monotonic()
-    if "seed" in args.changes:
-        raise InputError("a study sets its own seeds: use --seeds K, or list them in its file")
     loaded = [load_study(source) for source in dict.fromkeys(args.study or PAPERS_STUDIES)]
     studies = {slug(name): changed(study, {"seeds": args.seeds}) if args.seeds else study for name, study in loaded}
     if len(studies) < len(loaded):
         raise InputError("two studies have the same name, so their reports would share a folder; rename one")
     # A task that has a recipe of its own name is trained with that.
     has_recipe = args.task and canonical(args.task) in documents.preset_names(config.PRESETS)
-    recipe = config.load_config(
-        config.with_task(args.recipe or (args.task if has_recipe else "default"), args.task), args.changes
-    )
-    trials = {name: plan(study, recipe, args.changes) for name, study in studies.items()}
+    recipe = args.recipe or (args.task if has_recipe else DEFAULT_RECIPE)
+    trials = {name: plan(study, recipe, args.changes, args.task) for name, study in studies.items()}
+    all_trials = [trial for listed in trials.values() for trial in listed]
 
     names = [slug(Path(given).stem) for given in (args.recipe, args.task) if given]
     folder = Path(args.out).expanduser() if args.out else runs.RUNS / "-".join(["ablate", *names])
     shard = _shard(args.shard or "0/1")
     with contextlib.nullcontext() if args.shard else runs.exclusively(folder):  # each run has a lock of its own too
-        store, at_once = Store(folder), args.jobs or torch.get_num_threads()
-        jobs = runner.pending_jobs([trial for listed in trials.values() for trial in listed], store, recipe, shard)
+        store, at_once = Store(folder, args.stale), args.jobs or torch.get_num_threads()
+        jobs = runner.pending_jobs(all_trials, store, shard)
+        _announce_stale(all_trials, store)
         _announce(jobs, at_once, folder)
         try:
             failures = runner.run_jobs(jobs, at_once)
@@ -50,24 +49,39 @@ def run(args: argparse.Namespace) -> int:
             return 130
         if args.shard:
             print("Once all shards are done, the same command without --shard writes the reports.")
-        for name, study in () if args.shard else studies.items():
-            own = list(dict.fromkeys(failures[trial.source] for trial in trials[name] if trial.source in failures))
-            print(f"\n{study.title or name}")
-            for cell in report.write_report(name, study, trials[name], store, own):
-                delivered, common = report.describe(cell, "success"), report.describe(cell, "paper_return")
-                print(f"  {cell.variant:<22} delivered {delivered:<28} return {common}")
-            print(f"  {folder / 'reports' / name / report.PAGE_FILE}")
+        else:
+            for name, study in studies.items():
+                _report(name, study, trials[name], store, failures)
     print(f"\nDone in {(time.monotonic() - began) / 60:.1f} min.")
     for failure in failures.values():
         print(f"popt: failed: {failure}", file=sys.stderr)
     return 1 if failures else 0
 
 
-def _shard(text: str) -> tuple[int, int]:
+def _report(name: str, study: Study, trials: list[Trial], store: Store, failures: dict[Source, str]) -> None:
+    own = list(dict.fromkeys(failures[trial.source] for trial in trials if trial.source in failures))
+    print(f"\n{study.title or name}\n  Task: {report.describe_tasks(trials)}")
+    for cell in report.write_report(name, study, trials, store, own):
+        delivered, common = report.describe(cell, "success"), report.describe(cell, "paper_return")
+        mark = "  (stale)" if cell.is_stale else ""
+        print(f"  {cell.variant:<22} delivered {delivered:<28} return {common}{mark}")
+    print(f"  {store.folder / 'reports' / name / report.PAGE_FILE}")
+
+
+def _shard(text: str) -> runner.Shard:
     match = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", text)
     if not match or int(match[1]) >= int(match[2]):
         raise InputError(f"--shard takes I/N, from 0/N to one less than N, as in 0/4, not '{text}'")
-    return int(match[1]), int(match[2])
+    return runner.Shard(number=int(match[1]), total=int(match[2]))
+
+
+def _announce_stale(trials: list[Trial], store: Store) -> None:
+    if replaced := {trial.source for trial in trials if store.replaces_stale_run(trial)}:
+        advice = "They stay, and new ones are trained beside them; --stale keep would use them"
+        print(f"Other code trained {len(replaced)} of the stored runs. {advice}.", file=sys.stderr)
+    if kept := {trial.source for trial in trials if store.is_stale(trial)}:
+        advice = "They are used, and marked as stale; --stale retrain would train new ones beside them"
+        print(f"Other code trained {len(kept)} of the stored runs. {advice}.", file=sys.stderr)
 
 
 def _announce(jobs: list[runner.Job], at_once: int, folder: Path) -> None:

@@ -1,13 +1,14 @@
 """The `popt` command. Parsing imports no torch, so help and mistakes are answered at once."""
 
 import argparse
+import contextlib
 import importlib
 import io
 import logging
 import re
 import sys
-from collections.abc import Sequence
-from typing import Any, NoReturn
+from collections.abc import Iterator, Sequence
+from typing import Any, NoReturn, TextIO
 
 from envsim.config import documents
 from envsim.config.loading import PRESETS as TASKS
@@ -103,7 +104,7 @@ def make_parser() -> tuple[Parser, dict[str, Parser]]:
         "deploy",
         "Pick the team for a payload, run it and draw it: the paper's Algorithm 2.",
         "generalist, or navigator among obstacles",
-        "floor",
+        "a run's own task, or floor",
     )
     deploy.option("--mass", Positive, "of the payload, in kg (default: the task's)", "KG")
     deploy.option("--size", Positive, "longer side of the payload, in m (default: the task's)", "M")
@@ -124,7 +125,9 @@ def make_parser() -> tuple[Parser, dict[str, Parser]]:
     ablate.add_argument(
         "--study", action="append", metavar="NAME|FILE", help=f"{studies} or a YAML file (default: the paper's three)"
     )
-    ablate.add_argument("--recipe", metavar="PRESET|FILE", help=f"how to train: {presets} or a YAML file")
+    ablate.add_argument(
+        "--recipe", metavar="PRESET|FILE", help=f"how to train: {presets} or a YAML file (default: studies)"
+    )
     ablate.add_argument("--task", metavar="PRESET|FILE", help=f"{tasks} or a YAML file, in place of the recipe's task")
     ablate.option("--seeds", Count, "runs per variant (default: the study's, 3)", "K")
     ablate.option("--jobs", Count, "runs at a time (default: one per core)", "N")
@@ -132,7 +135,13 @@ def make_parser() -> tuple[Parser, dict[str, Parser]]:
         "--shard", metavar="I/N", help="do only the I-th of N parts, counting from 0, as in a job array"
     )
     ablate.add_argument("--out", metavar="DIR", help="the same folder carries on (default: runs/ablate)")
-    ablate.epilog = "Any setting of `popt train` can follow, as in --ppo.iterations 50. It changes the recipe."
+    ablate.add_argument(
+        "--stale",
+        choices=["keep", "retrain"],
+        help="use stored runs that other code trained, marked as stale, or train anew beside them "
+        "(default: retrain, but keep those that did not record their code)",
+    )
+    ablate.epilog = "Any setting of `popt train` can follow, as in --ppo.iterations 50. It wins over recipe and study."
     ablate.settings(listed=False)
 
     bench = command("bench", "Time the simulator and training beside VMAS and BenchMARL.")
@@ -164,6 +173,18 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     return parser.parse_args(words)
 
 
+@contextlib.contextmanager
+def _naming_what_was_used(stream: TextIO) -> Iterator[None]:
+    """Prints the policy and the task after the results, so that a mistake is still answered with one line alone."""
+    used, lines = logging.getLogger("popt.used"), io.StringIO()
+    used.handlers, used.propagate = [logging.StreamHandler(lines)], False
+    try:
+        yield
+    finally:
+        used.handlers, used.propagate = [], True
+    stream.write(lines.getvalue())
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     log = logging.getLogger("popt")
     log.handlers, log.propagate = [logging.StreamHandler()], False
@@ -172,7 +193,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         args = parse(sys.argv[1:] if argv is None else argv)
-        return importlib.import_module(f"experiments.cli.{args.command}").run(args) or 0
+        with _naming_what_was_used(sys.stderr if getattr(args, "json", False) else sys.stdout):
+            return importlib.import_module(f"experiments.cli.{args.command}").run(args) or 0
     except (InputError, OSError) as error:
         print(f"popt: {error}", file=sys.stderr)
         return 2

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 
 from envsim.errors import InputError
 from experiments import runs
-from experiments.config import Config, load_config, with_task
+from experiments.config import Config, load_config
+from experiments.reference import describe_task
 from experiments.runs import Run
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ def _lead(args: argparse.Namespace, config: Config, target: Run | None, trainer:
 
     target = target or runs.new_run(Path(args.config or "default").stem)
     folder = shlex.quote(str(target.folder))
-    print(f"Training into {folder}", file=sys.stderr)
+    print(f"Training into {folder}. Task: {describe_task(config.task, args.task)}", file=sys.stderr)
     try:
         with compiling_networks(config, trainer):
             result = train(config, target, args.resume, trainer=trainer)
@@ -58,13 +59,13 @@ def _lead(args: argparse.Namespace, config: Config, target: Run | None, trainer:
         print(f"Stopped. Carry on with: {_popt()} train --resume --out {folder}", file=sys.stderr)
         return 130
     render(config.task, NetworkPolicy(load_policy(target.folder)), target.gif, lidar=True)
-    team = " --agents 2,10,50" if serves_any_team(config.task, config.network) else ""
+    teams, crowd = (" --agents 2,10,50", " --agents 20") if serves_any_team(config.task, config.network) else ("", "")
     print(
         f"\n{result}\n"
         f"Done in {time.monotonic() - began:.0f} s. {folder} holds policy.pt, {target.gif.name}, "
         f"{target.evaluation.name} and the curves. Next:\n"
-        f"  {_popt()} eval {folder}{team}\n"
-        f"  {_popt()} render {folder}{team and ' --agents 20'}\n"
+        f"  {_popt()} eval {folder}{teams}\n"
+        f"  {_popt()} render {folder}{crowd}\n"
         f"  {_popt('tensorboard')} --logdir {folder}"
     )
     return 0
@@ -75,10 +76,14 @@ def _plan(args: argparse.Namespace) -> tuple[Config, Run | None]:
     target = Run(Path(args.out).expanduser()) if args.out else runs.latest_run() if args.resume else None
     resuming = args.resume and target is not None and target.exists
     source = target.folder / runs.CONFIG_FILE if target and resuming and not args.config else args.config or "default"
-    config = load_config(with_task(source, args.task), args.changes)
+    config = load_config(source, {"task": args.task}, args.changes)
     if target and resuming:
         runs.check_same(target.config(), config)
-    elif target:
+        target.origin().check_own_code({}, f"resume {target.folder}")
+        return config, target
+    if (path := Path(source).expanduser()).name == runs.CONFIG_FILE:
+        Run(path.parent).origin().check_own_code({}, f"repeat {path.parent}")
+    if target:
         if args.resume and not target.folder.exists():
             raise InputError(f"there is no run to resume in {target.folder}")
         target.check_unused()

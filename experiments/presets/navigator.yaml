@@ -8,7 +8,7 @@ task:
   observation.ray_classes: true
 mix:
   - {share: 2.5, task: {agents.count: 5}}
-  - {share: 0.8, task: {agents.count: 5, obstacles.moving: 2}}
+  - {share: 0.8, task: {agents.count: 5, obstacles: {count: 4, moving: 2}}}
   - {share: 1, task: {agents.count: 2, payload: {size: [0.2, 0.35], mass: [0.5, 2]}}}
   - {share: 2, task: {agents.count: 10, payload: {size: [0.15, 0.3], mass: [2, 9]}}}
   - {share: 1.5, task: {agents.count: 6, payload: {size: [0.3, 0.45], mass: [2, 5]}}}

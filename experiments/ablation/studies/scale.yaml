@@ -9,7 +9,7 @@ variants:
   - name: PoPT, plain
     train: &plain {network: {goal_frame: false, scan_summary: false}, aids.phantoms: 0}
   - name: ours, see-through
-    train: {<<: *ours, task.lidar.sees_agents: false}
+    train: {<<: *ours, task.lidar.sees_agents: false, aids.phantoms: 0}  # it would look through those too
   - name: plain, see-through
     train: {<<: *plain, task.lidar.sees_agents: false}
   - name: ours, blinded

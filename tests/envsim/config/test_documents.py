@@ -54,6 +54,12 @@ def test_untidy_files_give_the_same_task(tmp_path, content):
         ("goal:\n  heading: 90", "payload.turns"),
         ("payload:\n\tmass: 3", "line 2: a tab"),
         ("dt: 0.1\nDT: 0.2", "line 2: duplicate key"),
+        ("payload.mass: 1\npayload:\n  mass: 2", "line 2: duplicate key 'payload.mass'"),
+        ("payload: {shape: disc}\npayload.shape.disc: 0.2", "line 2: duplicate key 'payload.shape'"),
+        ("max_steps: 1.000", "max_steps: '1.000' is ambiguous"),
+        ("payload: {mass: 3, density: 40}", "payload.mass would have no effect: it needs no payload.density"),
+        ("lidr: {}", "Did you mean 'lidar'?"),
+        ("a." * 5000 + "a: 1", "line 1"),
         ("", "it is empty"),
         ("base:", "'base' needs"),
         ("- 1\n- 2", "expected 'key: value'"),
@@ -81,3 +87,12 @@ def test_a_base_is_found_beside_the_file_and_a_shape_replaces_its_bases(tmp_path
     (tmp_path / "maps/mine.yaml").write_text("base: common.yaml\npayload: {shape: {rectangle: [0.4, 0.1]}}")
     payload = load_task("maps/mine.yaml").payload
     assert (payload.mass, payload.largest_size, payload.shape[0].disc) == ((5, 5), 0.4, None)
+
+
+def test_a_point_in_a_number_that_need_not_be_whole_is_a_decimal_point(tmp_path):
+    assert loaded(tmp_path, "payload.mass: 1.000").payload.mass == (1, 1)
+
+
+def test_a_key_wins_over_an_alias_however_each_is_spelt(tmp_path):
+    task = loaded(tmp_path, "<<: {payload: {size: 0.2}, payload.mass: 1}\npayload: {mass: 2}")
+    assert task.payload.mass == (2, 2)

@@ -32,7 +32,7 @@ sweeps:
 
 
 def configs(name, recipe="default"):
-    trials = plan(load_study(name)[1], load_config(recipe))
+    trials = plan(load_study(name)[1], recipe)
     return {trial.variant: trial.source for trial in trials if trial.seed == 0}
 
 
@@ -77,6 +77,7 @@ def test_a_study_that_cannot_work_is_refused_before_any_training(train, cause):
         plan(build(Study, {"variants": variants, "sweeps": [sweep]}), Config())
 
 
+@pytest.mark.slow
 def test_a_users_study_shares_runs_reports_and_carries_on(popt):
     Path("mine.yaml").write_text(STUDY)
     command = "ablate", "--study", "mine.yaml", "--out", "out", *TINY

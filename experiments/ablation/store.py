@@ -1,0 +1,108 @@
+"""A folder of runs and results. They are found by their settings and their code, so studies share them and carry on."""
+
+import functools
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from envsim.config.schema import changed, to_plain
+from experiments.ablation.plan import Source, Trial
+from experiments.config import Config
+from experiments.evaluation import evaluate
+from experiments.origin import UNRECORDED
+from experiments.policies import scripted_policy
+from experiments.runs import CONFIG_FILE, MOVABLE, Run
+from experiments.source_code import SourceTree, digest
+from experiments.training import training_code
+from ippo.policy import NetworkPolicy
+
+StalePolicy = Literal["keep", "retrain"] | None
+"""What to do about runs that other code trained. None keeps only those whose code is not known."""
+
+
+@dataclass(frozen=True)
+class Code:
+    """Digests of the parts of PoPT that a policy's results depend on."""
+
+    training: str | None  # None for a scripted policy
+    evaluation: str
+
+    @staticmethod
+    def of(source: Source, tree: SourceTree) -> "Code":
+        if isinstance(source, Config):
+            return Code(training_code(source, tree), tree.digest(evaluate.__module__, NetworkPolicy.__module__))
+        return Code(None, tree.digest(evaluate.__module__, type(scripted_policy(source)).__module__))
+
+
+@dataclass(frozen=True)
+class _Entry:
+    run: Run
+    code: tuple[str, ...]  # as in Origin
+
+
+class Store:
+    """It deletes nothing, so when an edit is undone, the runs and results from before it count again."""
+
+    def __init__(self, folder: Path, stale: StalePolicy = None, tree: SourceTree | None = None) -> None:
+        self.folder, self._stale = folder, stale
+        self.code = functools.cache(functools.partial(Code.of, tree=tree or SourceTree()))
+        self._stored: dict[str, list[_Entry]] = defaultdict(list)  # by settings, newest first
+        self._chosen: dict[str, _Entry] = {}
+        found = [Run(path.parent) for path in sorted(folder.glob(f"training/*/*/{CONFIG_FILE}"))]
+        self._taken = set(found)
+        for run in sorted(found, key=lambda run: run.origin().time, reverse=True):
+            self._stored[_settings(run.config())].append(_Entry(run, run.origin().code or (UNRECORDED,)))
+
+    def run_of(self, trial: Trial) -> Run | None:
+        return self._entry(trial.source, trial.variant).run if isinstance(trial.source, Config) else None
+
+    def is_stale(self, trial: Trial) -> bool:
+        """Whether its run is one that other code has trained, wholly or in part."""
+        source = trial.source
+        return isinstance(source, Config) and self._entry(source, trial.variant).code != (self.code(source).training,)
+
+    def replaces_stale_run(self, trial: Trial) -> bool:
+        source = trial.source
+        return isinstance(source, Config) and bool(self._stored[_settings(source)]) and self._stored_for(source) is None
+
+    def result(self, trial: Trial) -> Path:
+        source = trial.source
+        policy = (
+            [_settings(source), self._entry(source, trial.variant).code[0]] if isinstance(source, Config) else source
+        )
+        name = digest([policy, self.code(source).evaluation, to_plain(trial.task), trial.episodes])
+        return self.folder / "evaluations" / f"{name}.json"
+
+    def _entry(self, config: Config, variant: str) -> _Entry:
+        if _settings(config) not in self._chosen:
+            self._chosen[_settings(config)] = self._stored_for(config) or self._new_entry(config, variant)
+        return self._chosen[_settings(config)]
+
+    def _stored_for(self, config: Config) -> _Entry | None:
+        stored = self._stored[_settings(config)]
+        usable = [entry for entry in stored if entry.code == (self.code(config).training,)]
+        if self._stale == "keep":
+            usable += stored
+        elif self._stale is None:
+            usable += [entry for entry in stored if entry.code[0] == UNRECORDED]
+        return next(iter(usable), None)
+
+    def _new_entry(self, config: Config, variant: str) -> _Entry:
+        """Named variant/seed, so that TensorBoard's filter picks out a variant and overlays its seeds."""
+        code, name = str(self.code(config).training), slug(variant)
+        suffix = digest([_settings(changed(config, {"seed": 0})), code])
+        while (run := Run(self.folder / "training" / name / f"seed-{config.seed}")) in self._taken:
+            name, suffix = f"{slug(variant)}-{suffix[:6]}", digest(suffix)
+        self._taken.add(run)
+        return _Entry(run, (code,))
+
+
+def slug(name: str) -> str:
+    return "-".join(re.findall(r"\w+", name.casefold()))[:60] or "unnamed"
+
+
+@functools.cache
+def _settings(config: Config) -> str:
+    return digest({key: value for key, value in to_plain(config).items() if key not in MOVABLE})

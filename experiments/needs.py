@@ -1,0 +1,94 @@
+"""Which settings of a training run depend on which."""
+
+from typing import Any
+
+from envsim.config import needs as task_needs
+from envsim.config.layers import Need, unmet
+from envsim.config.loading import overlaid
+from envsim.config.task import Task
+from ippo.settings import IMITATING, Recipe
+
+DISPLACES: dict[str, dict[str, Any]] = {"learner": {"stages": []}}
+
+
+def _learner(*names: str) -> Need:
+    return Need(
+        f"learner {' or '.join(names)}, or such a stage",
+        ("learner", "stages"),
+        lambda recipe: any(stage.learner in names for stage in recipe.all_stages),
+    )
+
+
+def tasks_of(recipe: Recipe) -> list[Task]:
+    """Its own, then each env group's."""
+    return [recipe.task, *(overlaid(recipe.task, group.task) for group in recipe.mix)]
+
+
+def _senses_teammates(task: Task) -> bool:
+    return task.observation.kind == "neighbours" or (task.observation.has_lidar and task.lidar.sees_agents)
+
+
+IMITATION = _learner(*IMITATING)
+_PPO = _learner("ppo")
+_REWARD = _learner("ppo", "maddpg", "vdn")
+_REPLAY = _learner(*IMITATING, "maddpg", "vdn")
+_GNN = Need("network.encoder gnn", ("network.encoder",), lambda recipe: recipe.network.encoder == "gnn")
+_GRAPH = Need("a consensus.graph", ("consensus.graph",), lambda recipe: recipe.consensus.graph != "none")
+_LIDAR = Need(
+    "a task.observation.kind with a lidar", ("task.observation.kind",), lambda recipe: recipe.task.observation.has_lidar
+)
+
+NEEDS = {
+    "learner": Need("no stages beside it", ("stages",), lambda recipe: not recipe.stages),
+    "teacher": IMITATION,
+    "network.goal_frame": Need(
+        "task.observation.kind popt or neighbours",
+        ("task.observation.kind",),
+        lambda recipe: recipe.task.observation.kind in ("popt", "neighbours"),
+    ).or_off,
+    "network.scan_summary": _LIDAR.or_off,
+    "network.scan_detail": _LIDAR.or_off,
+    "network.message_range": _GNN,
+    "network.hops": _GNN,
+    "network.critic": _PPO,
+    "ppo.learning_rate": Need(
+        "one of the stages to have no learning_rate of its own",
+        ("stages",),
+        lambda recipe: any(stage.learning_rate is None for stage in recipe.all_stages),
+    ),
+    "ppo.gamma": _REWARD,
+    "ppo.gae_lambda": _PPO,
+    "ppo.clip": _PPO,
+    "ppo.value_coefficient": _PPO,
+    "ppo.entropy_coefficient": _PPO.or_off,
+    "ppo.reward_scale": _REWARD,
+    "ppo.reward_sharing": _REWARD.or_off,
+    "ppo.critic_warmup": _PPO.or_off,
+    "aids.phantoms": Need(
+        "a lidar with task.lidar.sees_agents, or task.observation.kind neighbours",
+        ("task.observation.kind", "task.lidar.sees_agents"),
+        lambda recipe: any(_senses_teammates(task) for task in tasks_of(recipe)),
+    ).or_off,
+    "aids.friction_ramp": Need(
+        "a task.payload.friction above 0",
+        ("task.payload.friction",),
+        lambda recipe: any(any(task.payload.friction) for task in tasks_of(recipe)),
+    ).or_off,
+    "replay.rollouts": _REPLAY,
+    "replay.target_rate": _learner("maddpg", "vdn"),
+    "replay.final_std": _REPLAY,
+    "consensus.penalty": _GRAPH,
+    "consensus.local_steps": _GRAPH,
+}
+
+
+def without_effect(recipe: Recipe) -> dict[str, Need]:
+    """A setting of the task has an effect if it has one in any env group."""
+    own, *groups = (without_effect_in(task) for task in tasks_of(recipe))
+    everywhere = {path: need for path, need in own.items() if all(path in group for group in groups)}
+    return unmet(NEEDS, recipe) | everywhere
+
+
+def without_effect_in(task: Task) -> dict[str, Need]:
+    """By their paths in a config."""
+    return {f"task.{path}": need.under("task.") for path, need in unmet(task_needs.NEEDS, task).items()}
