@@ -3,15 +3,21 @@
 import argparse
 import importlib.util
 import itertools
+import json
+import shutil
 from pathlib import Path
 
 import torch
 
 from envsim.errors import InputError
+from experiments.cli.outputs import output_path
 from experiments.runs import write_json
 
 
 def run(args: argparse.Namespace) -> None:
+    out = None if args.out is None else _figures_path(args.out)
+    if args.peer_python and not shutil.which(args.peer_python):
+        raise InputError(f"--peer-python: '{args.peer_python}' is not a program")
     if importlib.util.find_spec("vmas") is None:
         raise InputError("the benchmark needs its peer: `pip install vmas`, or use `make bench`")
     from experiments.bench import simulator, training, update
@@ -26,5 +32,22 @@ def run(args: argparse.Namespace) -> None:
         measured.append(figure._asdict() | {"times_as_fast": figure.times_as_fast})
     if not args.peer_python and not args.sizes:
         print("Training was not timed. `make bench` sets BenchMARL up and passes it as --peer-python.")
-    if args.out:
-        write_json(Path(args.out), {"machine": machine, "figures": measured})
+    if out:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        write_json(out, {"machine": machine, "figures": measured})
+
+
+def _figures_path(typed: str) -> Path:
+    """Runs and studies keep results in JSON files too, so only an earlier benchmark's file is replaced."""
+    path = output_path(typed, ".json")
+    if path.exists() and path.stat().st_size and not _holds_figures(path):
+        raise InputError(f"'{typed}' holds something other than a benchmark's figures. Choose another --out.")
+    return path
+
+
+def _holds_figures(path: Path) -> bool:
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError:
+        return False
+    return isinstance(content, dict) and {"machine", "figures"} <= content.keys()

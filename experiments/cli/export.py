@@ -1,15 +1,14 @@
 """popt export"""
 
 import argparse
-from pathlib import Path
 
 import torch
 
 from envsim.env import Env
 from envsim.episodes import record
-from envsim.errors import InputError
 from envsim.rng import derive_seed
 from envsim.terms.extras import Extras
+from experiments.cli.outputs import output_path
 from experiments.policies import trained_actor
 from ippo.io.export import FORMATS, export
 from ippo.models.actor import Actor
@@ -17,9 +16,7 @@ from ippo.policy import NetworkPolicy
 
 
 def run(args: argparse.Namespace) -> None:
-    path = Path(args.out).expanduser()
-    if path.suffix.lower() not in FORMATS or path.is_dir():
-        raise InputError(f"--out must name a {' or a '.join(FORMATS)} file, not '{args.out}'")
+    path = output_path(args.out, *FORMATS)
     actor = trained_actor(args.policy)
     obs = _an_episode(actor)
     path.parent.mkdir(parents=True, exist_ok=True)
