@@ -30,7 +30,7 @@ from tests.experiments.commands import TINY
         ("render teacher --out policy.pt", ".gif"),
         ("deploy --mass -1", "--mass"),
         ("deploy --mass 12 --max-agents 5", "too few agents"),
-        ("deploy --task.goal.heading 90", "goal.heading"),
+        ("deploy teacher --task.goal.heading 90", "goal.heading"),
         ("eval teacher --task.drag -1e-3", "drag: should be greater than or equal to 0"),
         ("ablate --study rewards", "Did you mean 'reward'?"),
         ("ablate --shard 2/2", "--shard takes"),
