@@ -1,21 +1,28 @@
-"""Prints the table of docs/shipped.md: `python -m experiments.conditions [POLICY]`."""
+"""Prints the table of docs/shipped.md: `python -m experiments.conditions [POLICY] [--layouts N]`."""
 
+import argparse
 import random
 import statistics
-import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from envsim import make_env
 from envsim.config.loading import load_task
+from envsim.config.schema import canonical, flatten, to_plain
 from envsim.config.task import Task
+from experiments.config import load_config
 from experiments.evaluation import Evaluation, evaluate
 from experiments.policies import policy_and_task, shipped_for
-from heuristics.sizing.rule import ImpossibleJobError, by_rule
+from experiments.runs import Run
+from heuristics.sizing.domain import checked_task
+from heuristics.sizing.rule import by_rule
+from ippo.io.checkpoints import shipped_names
 
 LAYOUTS, AGENTS, SEED = 500, 5, 0
 LAYOUTS_PER_JOB, MAX_AGENTS = 2, 30
 SEEN = "disc", "square", "rectangle", "triangle", "L", "T"
+NOT_OF_THE_CONDITION = "agents.count", "agents.formation", "observation.", "reward."
 UNSEEN: dict[str, Any] = {
     "U": "U",
     "a cross": {"parts": [[[0, 1], [3, 1], [3, 2], [0, 2]], [[1, 0], [2, 0], [2, 3], [1, 3]]]},
@@ -24,12 +31,12 @@ UNSEEN: dict[str, Any] = {
 }
 
 
-def conditions() -> Iterator[tuple[str, dict[str, Any]]]:
+def conditions(layouts: int) -> Iterator[tuple[str, dict[str, Any]]]:
     for count in 3, 5, 10, 20, 50, 100:
         yield f"{count} agents", {"agents.count": count}
     for name, shape in UNSEEN.items():
-        yield f"Never seen: {name}", {"payload.shape": shape, "payload.size": 0.3}
-    battery = 1.5 * (_measure("teacher", {}).energy or 0) / AGENTS
+        yield f"Shape: {name}", {"payload.shape": shape, "payload.size": 0.3}
+    battery = 1.5 * (_measure("teacher", _task({}), layouts).energy or 0) / AGENTS
     yield f"Batteries of 1.5 times the teacher's mean use, {battery:.0f}", {"agents.battery": battery}
     yield "2 cm noise, 5% of rays lost, a step of delay", {"lidar": {"noise": 0.02, "dropout": 0.05}, "agents.delay": 1}
     yield "3 of 9 agents fail", {"agents": {"count": 9, "failure_share": 1 / 3}}
@@ -39,36 +46,103 @@ def conditions() -> Iterator[tuple[str, dict[str, Any]]]:
     yield "4 obstacles, 2 of them moving", {"obstacles": {"count": 4, "moving": 2}}
 
 
-def _measure(source: str, changes: dict[str, Any]) -> Evaluation:
-    policy, task = policy_and_task(source, load_task("floor", {"agents.count": AGENTS}), changes)
-    return evaluate(task, policy, LAYOUTS, SEED)
-
-
-def _random_jobs(source: str) -> str:
-    """Each job is a shape, a size and a mass, with the team that `popt deploy` would pick. A refusal is a failure."""
-    chance, results = random.Random(SEED), []
-    policy, floor = policy_and_task(source, "floor", {"agents.formation": "even"})
-    for number in range(LAYOUTS // LAYOUTS_PER_JOB):
+def random_jobs(count: int) -> list[Task]:
+    """Each is a shape, a size and a mass, with the team that the rule picks for a policy that goes by its sensors."""
+    chance, jobs = random.Random(SEED), []
+    for _ in range(count):
         payload = {"shape": chance.choice(SEEN), "size": chance.uniform(0.2, 0.5), "mass": chance.uniform(1, 12)}
-        job: Task = load_task(floor, {"payload": payload})
-        try:
-            job = load_task(job, {"agents.count": by_rule(job, MAX_AGENTS, "state" not in policy.reads).agents})
-        except ImpossibleJobError:
-            continue
-        make_env(job, compile="any").reset()  # each job is too small to compile for, but all of them are not
-        results.append(evaluate(job, policy, LAYOUTS_PER_JOB, SEED + number))
-    steps = statistics.fmean([result.steps or 0 for result in results], [result.success for result in results])
-    return f"{sum(result.success for result in results) * LAYOUTS_PER_JOB / LAYOUTS:.1%}, {steps:.0f}"
+        job = load_task(checked_task(), {"payload": payload})
+        team = by_rule(job, MAX_AGENTS, by_sensors=True)
+        jobs.append(load_task(job, {"agents.count": team.agents if team else MAX_AGENTS}))
+    return jobs
 
 
-def main(policy: str | None = None) -> None:
-    print("| Condition | Delivered, steps | The teacher |\n|---|---|---|")
-    for name, changes in conditions():
-        source = policy or shipped_for(load_task("floor", changes))
-        results = _measure(source, changes), _measure("teacher", changes)
-        print(f"| {name} |", *(f"{result.success:.1%}, {result.steps or 0:.0f} |" for result in results), flush=True)
-    print(f"| Any payload, team by rule | {_random_jobs(policy or 'generalist')} | {_random_jobs('teacher')} |")
+def trained_on(source: str, tasks: Sequence[Task]) -> str:
+    """Whether the policy's training drew these tasks: yes, no, or with which other team sizes."""
+    run = Run(Path(source))
+    if not run.exists and canonical(source) not in shipped_names():
+        return "unknown"
+    config = run.config() if run.exists else load_config(source)
+    parts = config.squad_tasks or [config.task]
+    teams = [{part.agents.count for part in parts if _draws(part, task)} for task in tasks]
+    if not all(teams):
+        return "in part" if any(teams) else "no"
+    if all(task.agents.count in sizes for task, sizes in zip(tasks, teams, strict=True)):
+        return "yes"
+    return f"with {', '.join(map(str, sorted(set().union(*teams))))} agents"
+
+
+def _draws(trained: Task, asked: Task) -> bool:
+    """Whether every episode of `asked` could be one of `trained`, but for the team's size."""
+    drawn = _condition(trained)
+    return all(_is_within(value, drawn[key]) for key, value in _condition(asked).items())
+
+
+def _condition(task: Task) -> dict[str, Any]:
+    payload = task.payload
+    settings = {
+        key: value for key, value in flatten(to_plain(task)).items() if not key.startswith(NOT_OF_THE_CONDITION)
+    }
+    sizes = [size for outline in payload.outlines for size in payload.size_range(outline)]
+    return settings | {"payload.shape": set(payload.shape), "payload.size": [min(sizes), max(sizes)]}
+
+
+def _is_within(asked: Any, drawn: Any) -> bool:
+    match asked, drawn:
+        case [float(low), float(high)], [float(lowest), float(highest)]:
+            return lowest <= low and high <= highest
+        case set(), set():
+            return asked <= drawn
+    return asked == drawn
+
+
+def _task(changes: dict[str, Any]) -> Task:
+    return load_task(load_task("floor", {"agents.count": AGENTS}), changes)
+
+
+def _measure(source: str, task: Task, layouts: int) -> Evaluation:
+    policy, task = policy_and_task(source, task)
+    return evaluate(task, policy, layouts, SEED)
+
+
+def _measure_jobs(source: str, jobs: Sequence[Task]) -> list[Evaluation]:
+    policy, own = policy_and_task(source, checked_task())
+    results = []
+    for number, job in enumerate(jobs):
+        task = load_task(own, {"payload": to_plain(job.payload), "agents.count": job.agents.count})
+        make_env(task, compile="any").reset()  # each job is too small to compile for, but all of them are not
+        results.append(evaluate(task, policy, LAYOUTS_PER_JOB, SEED + number))
+    return results
+
+
+def _cell(results: Sequence[Evaluation]) -> str:
+    """The delivered share and the mean steps of a delivery, over results of equally many layouts."""
+    shares = [result.success for result in results]
+    if not any(shares):
+        return "0.0%"
+    return f"{statistics.fmean(shares):.1%}, {statistics.fmean([result.steps or 0 for result in results], shares):.0f}"
+
+
+def _print_row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def main(policy: str | None = None, layouts: int = LAYOUTS) -> None:
+    """In each row the policy and the teacher have the same team and the same layouts."""
+    print("| Condition | Trained on | Delivered, steps | The teacher |\n|---|---|---|---|")
+    for name, changes in conditions(layouts):
+        task = _task(changes)
+        source = policy or shipped_for(task)
+        cells = (_cell([_measure(player, task, layouts)]) for player in (source, "teacher"))
+        _print_row(name, trained_on(source, [task]), *cells)
+
+    source, jobs = policy or "generalist", random_jobs(max(1, layouts // LAYOUTS_PER_JOB))
+    name = f"Any payload, {statistics.fmean(job.agents.count for job in jobs):.1f} agents on average"
+    _print_row(name, trained_on(source, jobs), *(_cell(_measure_jobs(player, jobs)) for player in (source, "teacher")))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:2])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("policy", nargs="?", metavar="POLICY", help="(default: the shipped policy for each row)")
+    parser.add_argument("--layouts", type=int, default=LAYOUTS, metavar="N", help=f"per row (default: {LAYOUTS})")
+    main(**vars(parser.parse_args()))
