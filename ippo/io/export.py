@@ -17,11 +17,13 @@ from torch import Tensor, nn
 
 from envsim.errors import InputError
 from envsim.files import write_atomically
-from envsim.terms.observations import MEANINGS, observation_layout
+from ippo.io.metadata import describe, takes_any_team
 from ippo.models.actor import Actor
 
 METADATA_KEY = "popt"
 TIMED_CALLS = 200
+# Left alone, these follow the exporter's release, and the older runtimes of robots refuse the file.
+ONNX_OPSET, ONNX_IR_VERSION = 18, 8
 
 Runner = Callable[[Sequence[Tensor]], Tensor]
 
@@ -45,7 +47,7 @@ def export(actor: Actor, path: Path, obs: Tensor) -> Report:
     """Writes `path`, having run what it holds on real observations [envs, agents, features]."""
     obs = obs if actor.network.reads_team else obs.flatten(0, 1)
     inputs = (obs, actor.step(obs.roll(1, 0))[1].contiguous()) if actor.memory_size else (obs,)
-    free = {0: torch.export.Dim("batch")} | ({1: torch.export.Dim("agents")} if _any_team(actor) else {})
+    free = {0: torch.export.Dim("batch")} | ({1: torch.export.Dim("agents")} if takes_any_team(actor) else {})
     with warnings.catch_warnings(action="ignore"):
         content, run = FORMATS[path.suffix.lower()](
             _Graph(actor).eval(), inputs, (free,) * len(inputs), describe(actor)
@@ -55,27 +57,6 @@ def export(actor: Actor, path: Path, obs: Tensor) -> Report:
     return Report(len(content), _latency(run, [tensor[:1] for tensor in inputs]), error)
 
 
-def describe(actor: Actor) -> dict[str, Any]:
-    """What a robot's programmer needs to know."""
-    task, team = actor.task, ["agents" if _any_team(actor) else actor.task.agents.count] * actor.network.reads_team
-    layout = observation_layout(task).items()
-    memory = {"memory": ["batch", *team, actor.memory_size]} if actor.memory_size else {}
-    return {
-        "inputs": {"obs": ["batch", *team, actor.observation_size]} | memory,
-        "outputs": {"action": ["batch", *team, 2]} | {f"next_{name}": shape for name, shape in memory.items()},
-        "observation": [{"name": k, "start": at.start, "stop": at.stop, "meaning": MEANINGS[k]} for k, at in layout],
-        "action": "x, y of the force in the world's frame, as a share of the agent's capacity",
-        "step_s": task.dt,
-        "lidar_range_m": task.lidar.range,
-        "arena_m": task.arena,
-        "agent": {"radius_m": task.agents.radius, "mass_kg": task.agents.mass, "capacity_n": task.agents.capacity},
-    }
-
-
-def _any_team(actor: Actor) -> bool:
-    return actor.network.encoder == "gnn" and actor.network.actor == "shared" and actor.task.agents.count > 1
-
-
 def _as_onnx(graph: _Graph, inputs: tuple, free: tuple, facts: dict) -> tuple[bytes, Runner]:
     if not all(importlib.util.find_spec(name) for name in ("onnxscript", "onnxruntime")):
         raise InputError("ONNX needs the `onnx` extra: use `make export`, or `pip install '.[onnx]'` in PoPT's folder")
@@ -83,11 +64,12 @@ def _as_onnx(graph: _Graph, inputs: tuple, free: tuple, facts: dict) -> tuple[by
 
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     names: dict[str, Any] = {"input_names": list(facts["inputs"]), "output_names": list(facts["outputs"])}
-    program = torch.onnx.export(graph, inputs, dynamic_shapes=free, verbose=False, **names)
+    program = torch.onnx.export(graph, inputs, dynamic_shapes=free, opset_version=ONNX_OPSET, verbose=False, **names)
     assert program is not None
     model = program.model_proto
-    for part in [model.graph, *model.graph.node, *model.graph.value_info, *model.graph.input, *model.graph.output]:
-        del part.metadata_props[:]  # stack traces, with the paths of this machine
+    model.ir_version, body = ONNX_IR_VERSION, model.graph
+    for part in [body, *body.node, *body.value_info, *body.input, *body.output, *body.initializer]:
+        del part.metadata_props[:]  # stack traces, with the paths of this machine; this IR version has no such field
     model.metadata_props.add(key=METADATA_KEY, value=json.dumps(facts))
     content, options = model.SerializeToString(), onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1

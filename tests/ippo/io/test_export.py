@@ -2,6 +2,7 @@ import json
 import sys
 from pathlib import Path
 
+import onnx
 import onnxruntime
 import pytest
 import torch
@@ -17,6 +18,7 @@ def observed(actor, envs, seed):
     return env.step(torch.ones(envs, env.num_agents, 2)).obs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", [{"network.history": 2}, "gnn", "vdn"], ids=str)
 def test_onnx_matches_on_other_batches(source):
     actor = random_actor(source)
@@ -33,6 +35,10 @@ def test_onnx_matches_on_other_batches(source):
     assert list(facts["outputs"]) == [port.name for port in session.get_outputs()]
     assert facts["observation"][2] == {"name": "velocity", "start": 4, "stop": 6, "meaning": "x, y in m/s"}
     assert sys.prefix.encode() not in Path("policy.onnx").read_bytes()
+
+    model = onnx.load("policy.onnx")  # onnxruntime 1.17 reads up to opset 20 and IR version 9
+    onnx.checker.check_model(model, full_check=True)
+    assert [(opset.domain, opset.version) for opset in model.opset_import] == [("", 18)] and model.ir_version == 8
 
 
 def test_a_program_matches_on_other_batches():

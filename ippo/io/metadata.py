@@ -1,0 +1,90 @@
+"""What a robot's programmer needs to know about an exported policy. docs/export.md lists the keys."""
+
+from typing import Any
+
+import numpy as np
+
+from envsim.config.task import Agents, Task
+from envsim.env import make_env
+from envsim.terms.observations import MEANINGS, observation_layout
+from ippo.models.actor import Actor
+
+
+def describe(actor: Actor) -> dict[str, Any]:
+    task, layout = actor.task, observation_layout(actor.task)
+    rows: list[int | str] = ["batch"]
+    if actor.network.reads_team:
+        rows.append("agents" if takes_any_team(actor) else task.agents.count)
+    inputs, outputs = {"obs": [*rows, actor.observation_size]}, {"action": [*rows, 2]}
+    if actor.memory_size:
+        inputs["memory"] = outputs["next_memory"] = [*rows, actor.memory_size]
+    return {
+        "inputs": inputs,
+        "outputs": outputs,
+        "observation": [
+            {"name": name, "start": place.start, "stop": place.stop, "meaning": MEANINGS[name]}
+            for name, place in layout.items()
+        ],
+        "action": _action(task.agents),
+        "step_s": task.dt,
+        "arena_m": make_env(task, compile=False, changes={"observation.extra": 0}).arena,  # obstacles may grow it
+        "drag": task.drag,
+        "contact_friction": task.contact_friction,
+        "agent": _agent(task.agents),
+        "lidar": _lidar(task) if "ranges" in layout else None,
+        "lidar_range_m": task.lidar.range if "ranges" in layout else None,
+        "sensing_radius_m": task.observation.sensing_radius if "neighbours" in layout else None,
+        "goal_symmetry": task.goal.symmetry if "goal_heading" in layout else None,
+    }
+
+
+def takes_any_team(actor: Actor) -> bool:
+    """Whether the exported file has an axis of agents whose length is free."""
+    network, task = actor.network, actor.task
+    return network.encoder == "gnn" and network.actor == "shared" and task.agents.count > 1
+
+
+def _action(agents: Agents) -> str:
+    sentences = ["x, y of the force in the world's frame, as a share of the agent's capacity"]
+    sentences.append("Its length is at most 1" if agents.force_limit == "length" else "Each lies in [-1, 1]")
+    if agents.drive == "differential":
+        sentences.append("Turn the wheels towards it, forwards or in reverse, and push with the part along them")
+    return ". ".join(sentences)
+
+
+def _agent(agents: Agents) -> dict[str, Any]:
+    forces, has_wheels = agents.capacities[: agents.count] or agents.capacity, agents.drive == "differential"
+    return {
+        "radius_m": _number_or_range(agents.radius),
+        "mass_kg": _number_or_range(agents.mass),
+        "capacity_n": [min(forces), max(forces)],
+        "capacities_n": list(forces) if agents.capacities else None,
+        "force_limit": agents.force_limit,
+        "drive": agents.drive,
+        "turn_rate_deg_s": agents.turn_rate if has_wheels else None,
+        "grip_n": agents.grip if has_wheels else None,
+        "delay_steps": agents.delay,
+        "battery": _number_or_range(agents.battery) if agents.battery else None,
+    }
+
+
+def _lidar(task: Task) -> dict[str, Any]:
+    lidar = task.lidar
+    is_seen = {
+        "payload": True,
+        "agents": lidar.sees_agents,
+        "obstacles": task.obstacles.total > 0,
+        "walls": lidar.sees_walls,
+    }
+    return {
+        "rays": lidar.rays,
+        "sees": [kind for kind, seen in is_seen.items() if seen],
+        "noise_m": _number_or_range(lidar.noise),
+        "dropout": _number_or_range(lidar.dropout),
+        "not_finite": "+inf and NaN count as no hit, and -inf as touching",
+    }
+
+
+def _number_or_range(setting: float | tuple[float, float]) -> float | list[float]:
+    low, high = np.broadcast_to(setting, 2).tolist()
+    return low if low == high else [low, high]
