@@ -1,5 +1,7 @@
 """One env behind PettingZoo's parallel API. It needs the `pettingzoo` extra."""
 
+import copy
+import secrets
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,26 +15,37 @@ from envsim.env import make_env
 from envsim.episodes import Frame
 from envsim.errors import InputError
 from envsim.render.drawing import Painter
+from envsim.spaces import observation_space
 
 PICTURE_WIDTH = 560  # pixels
 
 
 class PushEnv(ParallelEnv):
-    """Takes the arguments of `make_env`, but for `num_envs`. All agents end an episode together."""
+    """Takes the arguments of `make_env`, but for `num_envs`. All agents end an episode together.
+
+    Until it is given a seed, here or in `reset`, each episode draws fresh entropy, so its copies differ too.
+    """
 
     metadata: dict[str, Any] = {"name": "popt_v0", "render_modes": ["rgb_array"], "is_parallelizable": True}  # noqa: RUF012
 
-    def __init__(self, task: TaskSource = "paper", render_mode: str | None = None, **options: Any) -> None:
+    def __init__(
+        self, task: TaskSource = "paper", render_mode: str | None = None, seed: int | None = None, **options: Any
+    ) -> None:
         if render_mode not in (None, *self.metadata["render_modes"]):
             raise InputError(f"render_mode must be 'rgb_array' or None, not {render_mode!r}")
-        self.render_mode, self._env = render_mode, make_env(task, 1, **{"compile": "cached", **options})
+        self.render_mode, self._is_seeded = render_mode, seed is not None
+        self._env = make_env(task, 1, seed=seed or 0, **{"compile": "cached", **options})
         self.metadata = self.metadata | {"render_fps": 1 / self._env.task.dt}
         self.possible_agents = [f"agent_{index}" for index in range(self._env.num_agents)]
         self.agents: list[str] = []
-        shape = (self._env.observation_size,)
-        self.observation_spaces = {name: Box(-np.inf, np.inf, shape, np.float32) for name in self.possible_agents}
+        self._bounds = observation_space(self._env)
+        self.observation_spaces = {name: copy.deepcopy(self._bounds) for name in self.possible_agents}
         self.action_spaces = {name: Box(-1, 1, (2,), np.float32) for name in self.possible_agents}
         self._frames: list[Frame] = []
+        self._painter: Painter | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_painter": None}  # its font cannot be pickled, and the frames rebuild it
 
     def observation_space(self, agent: str) -> Any:
         return self.observation_spaces[agent]
@@ -41,11 +54,12 @@ class PushEnv(ParallelEnv):
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
-        obs = self._env.reset(seed)[0]
+        if seed is not None:
+            self._is_seeded = True
+        obs = self._env.reset(seed if self._is_seeded else secrets.randbits(63))[0]
         self.agents = list(self.possible_agents)
         self._frames = [Frame(self._env.state, obs, torch.zeros_like(obs[:, :2]))]
-        if self.render_mode:
-            self._painter = Painter(self._env.task, self._env.arena, self._frames, "", False, PICTURE_WIDTH)
+        self._painter = None
         return self._by_agent(obs), {name: {} for name in self.agents}
 
     def step(self, actions: Mapping[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
@@ -67,7 +81,13 @@ class PushEnv(ParallelEnv):
         """[height, width, 3], in bytes."""
         if not self._frames:
             raise InputError("call reset() first")
-        return np.array(self._painter.paint(len(self._frames) - 1)) if self.render_mode else None
+        if not self.render_mode:
+            return None
+        if self._painter is None:
+            self._painter = Painter(self._env.task, self._env.arena, self._frames, "", False, PICTURE_WIDTH)
+        return np.array(self._painter.paint(len(self._frames) - 1))
 
     def _by_agent(self, obs: torch.Tensor) -> dict[str, np.ndarray]:
-        return dict(zip(self.possible_agents, obs.cpu().numpy().copy(), strict=True))
+        # A body that a moving obstacle crushes can shoot out at any speed. The reading then saturates.
+        readings = obs.cpu().numpy().clip(self._bounds.low, self._bounds.high)
+        return dict(zip(self.possible_agents, readings, strict=True))

@@ -1,9 +1,15 @@
+import copy
+import pickle
+
 import numpy as np
 import pytest
+import supersuit
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 
-from envsim import InputError, make_env
+from envsim import Extras, InputError, make_env
 from envsim.parallel_env import PushEnv
 
 SHORT = {"max_steps": 12, "lidar.noise": 0.01}
@@ -36,3 +42,70 @@ def test_pictures_show_the_agents_move():
     assert (first[60:] != env.render()[60:]).any()
     with pytest.raises(InputError, match="agent_1 has none"):
         env.step({"agent_0": (0, 0)})
+
+
+def layout(env, **options):
+    return env.reset(**options)[0]["agent_0"].tobytes()
+
+
+@pytest.mark.parametrize("was_used", [False, True])
+def test_unseeded_copies_under_supersuit_play_different_layouts(was_used):
+    env = PushEnv(num_agents=1, render_mode="rgb_array", changes={"max_steps": 1})
+    if was_used:
+        env.reset()
+        env.render()
+    copies = supersuit.concat_vec_envs_v1(supersuit.pettingzoo_env_to_vec_env_v1(env), 4)
+    first, second = copies.reset()[0], copies.step(np.zeros((4, 2), np.float32))[0]
+    assert len(np.unique([*first, *second], axis=0)) == 8
+    assert np.array_equal(copies.reset(seed=1)[0], copies.reset(seed=1)[0])
+
+
+def test_a_seed_decides_every_later_episode_wherever_it_is_given():
+    early, late = PushEnv(seed=0), PushEnv()
+    assert layout(early) == layout(late, seed=0) != layout(PushEnv(seed=1))
+    twin = copy.deepcopy(early)
+    assert layout(early) == layout(late) == layout(twin) != layout(early)
+    assert layout(PushEnv()) != layout(PushEnv())
+
+
+def test_a_pickled_env_goes_on_with_its_episode_and_its_picture():
+    env = PushEnv(render_mode="rgb_array", changes=SHORT)
+    env.reset()
+    actions = dict.fromkeys(env.agents, (1, 0))
+    env.step(actions)
+    picture = env.render()
+    twin = pickle.loads(pickle.dumps(env))
+    assert np.array_equal(twin.render(), picture)
+    assert np.array_equal(twin.step(actions)[0]["agent_0"], env.step(actions)[0]["agent_0"])
+
+
+@settings(max_examples=6)
+@given(seed=st.integers(0, 99), drag=st.sampled_from([0, 0.25]), mass=st.sampled_from([0.5, 3]))
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["popt", "full_state", "neighbours"])
+def test_the_bounds_hold_what_the_batched_env_observes(kind, seed, drag, mass):
+    changes = {
+        "drag": drag,
+        "observation": {"kind": kind, "ray_classes": kind == "popt", "charge": True},
+        "agents.battery": 100,
+        "payload.mass": mass,
+        "goal.heading": [0, 360],
+        "obstacles.count": 1,
+        "lidar.noise": 0.5,
+    }
+    space = PushEnv("floor", changes=changes).observation_space("agent_0")
+    batched = make_env("floor", 16, seed=seed, changes=changes, compile=False)
+    batched.reset()
+    for _ in range(25):
+        charge = (batched.state.payload_pos[:, None] - batched.state.agent_pos).sign()
+        obs = batched.step(charge).obs.numpy()
+        assert (space.low <= obs).all() and (obs <= space.high).all()
+    assert max(-space.low.min(), space.high.max()) < 1000
+
+
+def test_the_bounds_are_finite_and_as_tight_as_the_arena_and_the_lidar():
+    extras = Extras(observation=lambda state: torch.full((1, 3, 1), 1e30))
+    env = PushEnv(changes={"observation.extra": 1}, extras=extras)
+    space, obs = env.observation_space("agent_0"), env.reset()[0]["agent_0"]
+    assert space.is_bounded() and obs in space and obs[-1] == np.float32(1e30)
+    assert space.high[:4].tolist() == [1.5] * 4 and set(space.low[6:78]) == {0} and set(space.high[6:78]) == {2}
