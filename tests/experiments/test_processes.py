@@ -9,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 
+import pytest
 import torch
 
 from experiments.logs import read_rows
@@ -47,6 +48,7 @@ def finish(job):
     assert job.returncode == 0, said
 
 
+@pytest.mark.slow
 def test_two_processes_learn_the_task_with_identical_weights_and_envs_of_their_own():
     small = "--compile false --eval_episodes 100 --task.max_steps 250 --aids.phantoms 0 --network.hidden [64,64]"
     budget = "--ppo.iterations 50 --ppo.num_envs 256 --ppo.rollout_steps 32 --ppo.minibatch 512"
@@ -58,6 +60,7 @@ def test_two_processes_learn_the_task_with_identical_weights_and_envs_of_their_o
     assert len(list(Path("run").glob("events.*"))) == 1
 
 
+@pytest.mark.slow
 def test_a_killed_process_ends_the_job_which_then_resumes_as_if_unbroken(popt):
     options = *TINY, "--config", "vdn", "--ppo.iterations", "40"
     finish(torchrun(*options, "--out", "unbroken"))
