@@ -1,4 +1,5 @@
 # Every target sets up .venv on first use. Pass options on with ARGS, as in: make train CONFIG=table1 ARGS="--seed 3"
+# PYTHON=python3.12 picks the interpreter for that, and TORCH_BUILD=cpu, or another of PyTorch's builds, picks torch.
 
 PYTHON ?= python3
 BIN := .venv/bin
@@ -6,18 +7,43 @@ READY := .venv/.ready
 DEV_READY := .venv/.dev-ready
 ONNX_READY := .venv/.onnx-ready
 PEER := .venv-benchmarl
-PIP := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PIP := -m pip install --disable-pip-version-check --constraint constraints.txt
+PYTEST := OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist worksteal
 
 # One shell word, whatever it holds.
 quote = '$(subst ','\'',$(1))'
 option = $(if $(value $(2)),$(1) $(call quote,$(value $(2))))
 policy = $(if $(value POLICY),$(call quote,$(value POLICY)))
 
+IS_RECENT := import sys; assert sys.version_info >= (3, 11)
+IS_VENV := $(IS_RECENT) and sys.prefix != sys.base_prefix
+if_broken = $(shell $(1)/bin/python -c '$(IS_VENV); import pip' >/dev/null 2>&1 || echo always)
+
+# Makes or mends the environment $(1), and installs $(2). Only one whose Python is of no use is emptied.
+define set_up
+@rm -f $@
+@$(1)/bin/python -c '$(IS_VENV)' 2>/dev/null || { \
+	$(PYTHON) -c '$(IS_RECENT)' 2>/dev/null || { \
+		echo "PoPT needs Python 3.11 or later, and" $(call quote,$(PYTHON)) \
+			"is $$($(PYTHON) --version 2>/dev/null || echo missing). Name another, as in: make PYTHON=python3.12 ..." >&2; \
+		exit 2; }; \
+	$(PYTHON) -m venv --clear $(1) >&2; }
+@echo "Setting up $(1) ..." >&2
+@$(1)/bin/python -c 'import pip' 2>/dev/null || $(1)/bin/python -m ensurepip >&2
+@if [ -n $(call quote,$(TORCH_BUILD)) ]; then \
+	$(1)/bin/python $(PIP) --no-deps --index-url $(call quote,https://download.pytorch.org/whl/$(TORCH_BUILD)) torch; \
+elif [ "$$(uname)" = Linux ]; then \
+	echo "On Linux, torch brings about 5 GB of CUDA packages. For the small CPU build, stop and add TORCH_BUILD=cpu."; \
+fi >&2
+@$(1)/bin/python $(PIP) $(2) >&2
+@touch $@
+endef
+
 .DEFAULT_GOAL := help
-.PHONY: help train eval gif deploy export ablate tensorboard bench test lint
+.PHONY: help train eval gif deploy export ablate tensorboard bench test test-all lint always
 
 help: ## List the targets
-	@awk -F':.*## ' '/^[a-z]+:/ {printf "make %-12s %s\n", $$1, $$2}' Makefile
+	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "make %-12s %s\n", $$1, $$2}' Makefile
 
 train: $(READY) ## Train, evaluate and draw a policy [CONFIG=default|table1|floor|generalist|...|FILE]
 	@$(BIN)/popt train $(call option,--config,CONFIG) $(call option,--task,TASK) $(ARGS)
@@ -43,8 +69,11 @@ tensorboard: $(READY) ## Show the curves of everything under runs/
 bench: $(DEV_READY) $(PEER)/.ready ## Time PoPT beside VMAS and BenchMARL
 	@$(BIN)/popt bench --peer-python $(PEER)/bin/python $(ARGS)
 
-test: $(DEV_READY) ## Run the tests, one process per core
-	@OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist worksteal $(ARGS)
+test: $(DEV_READY) ## Run the quick tests, one process per core
+	@$(PYTEST) -m "not slow" $(ARGS)
+
+test-all: $(DEV_READY) ## Run the slow tests too
+	@$(PYTEST) $(ARGS)
 
 lint: $(DEV_READY) ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
@@ -52,11 +81,8 @@ lint: $(DEV_READY) ## Check style, types and the direction of imports
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(READY): setup.cfg constraints.txt
-	@echo "Setting up .venv ..." >&2
-	@$(PYTHON) -m venv .venv
-	@$(BIN)/python $(PIP) --editable . >&2
-	@touch $@
+$(READY): setup.cfg constraints.txt $(call if_broken,.venv)
+	$(call set_up,.venv,--editable .)
 
 $(ONNX_READY): $(READY)
 	@$(BIN)/python $(PIP) --editable '.[onnx]' >&2
@@ -67,8 +93,5 @@ $(DEV_READY): $(READY)
 	@touch $@
 
 # BenchMARL brings its own versions of torch's companions, so it lives apart.
-$(PEER)/.ready: constraints.txt
-	@echo "Setting up $(PEER) ..." >&2
-	@$(PYTHON) -m venv $(PEER)
-	@$(PEER)/bin/python $(PIP) torch benchmarl vmas >&2
-	@touch $@
+$(PEER)/.ready: constraints.txt $(call if_broken,$(PEER))
+	$(call set_up,$(PEER),torch benchmarl vmas)
