@@ -24,6 +24,7 @@ def test_the_generalist_delivers_a_shape_that_it_never_saw(popt):
     assert result["success"] > 0.85
 
 
+@pytest.mark.slow
 def test_deploy_takes_the_navigator_among_obstacles(popt):
     result = json.loads(popt("deploy", "--obstacles", 2, "--mass", 1, "--episodes", 4, "--json").out)
     assert result["policy"] == "navigator" and result["success"] > 0.7

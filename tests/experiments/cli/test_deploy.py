@@ -118,7 +118,7 @@ def test_two_ways_to_say_one_thing_are_refused(popt, option, setting):
 
 
 @pytest.mark.slow
-def test_with_little_drag_the_team_is_measured_and_delivers(popt):
-    options = "--task.drag 0.05 --mass 6 --episodes 20 --rate 0.9 --json"
-    report = json.loads(popt("deploy", "teacher", *options.split()).out)
-    assert report["success"] >= 0.75 and "Measured" in report["reasoning"]
+def test_fewer_agents_than_the_rule_wants_are_found_to_do_the_job(popt):
+    options = "--mass 6 --size 0.4 --max-agents 5 --episodes 20 --json"
+    report = json.loads(popt("deploy", *options.split()).out)
+    assert report["agents"] <= 5 and report["success"] >= 0.8 and "Measured" in report["reasoning"]
