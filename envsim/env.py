@@ -1,31 +1,60 @@
 """The batched env: a thin shell that holds the state between calls of the pure step."""
 
 import copy
+import functools
 import numbers
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from envsim.compile.builds import Mode
-from envsim.config.limits import check_memory
+from envsim import editing
+from envsim.compile.compiled import Mode
+from envsim.compile.hints import at_least
+from envsim.compile.torch_internals import assert_without_waiting, in_place_edits
+from envsim.config.limits import check_memory, step_bytes
 from envsim.config.loading import TaskSource, load_task
-from envsim.config.task import Task
+from envsim.config.task import Arena, Task
+from envsim.devices import usable_device
+from envsim.editing import Envs
 from envsim.errors import InputError
-from envsim.rng import Draws
 from envsim.scene.spawning import Spawner
 from envsim.state import State
-from envsim.step import Spare, Step, Transition
+from envsim.stepper import Stepper
 from envsim.terms.extras import NO_EXTRAS, Extras
-from envsim.terms.observations import observation_size
+from envsim.terms.observations import observation_layout, observation_size
+from envsim.world import StaticConfig, World
+
+
+@dataclass
+class Step:
+    obs: Tensor  # [envs, agents, features]; of the fresh layout where an episode ended
+    reward: Tensor  # [envs, agents]
+    terminated: Tensor  # [envs]
+    truncated: Tensor  # [envs]: timed out
+    final_state: State  # before any reset
+    _observe: Callable[[State], Tensor] = field(repr=False)
+
+    @property
+    def success(self) -> Tensor:
+        """[envs]: delivered."""
+        return self.final_state.success
+
+    @functools.cached_property
+    def final_obs(self) -> Tensor:
+        """`obs` before any reset. The rays of the episodes that ended are cast only when this is asked for."""
+        ended = at_least(self.terminated | self.truncated)
+        obs = self.obs.clone()
+        return obs.index_copy_(0, ended, self._observe(self.final_state.select(ended))) if len(ended) else obs
 
 
 class Env:
     """Many copies of one task. Finished envs reset themselves. No tensor that it returns is ever overwritten.
 
-    Every env holds a spare layout with its observation, so that a reset is a masked copy and the lidar is cast
-    once per step. Spares are dealt anew as often as the shortest possible episode, so none is used twice.
+    Every env holds a spare layout, so that a reset is a masked copy. The spares that were used are replaced as often
+    as the shortest possible episode, so none is used twice.
     """
 
     def __init__(
@@ -40,27 +69,26 @@ class Env:
     ) -> None:
         if not isinstance(num_envs, numbers.Integral) or num_envs < 1:
             raise InputError(f"num_envs must be a whole number of at least 1, not {num_envs!r}")
-        check_memory(task, num_envs)
-        extras.check(task)
-        _keep_heap_warm()
         self.task: Task = task
         self.num_envs: int = num_envs
         self.num_agents: int = task.agents.count
         self.observation_size: int = observation_size(task)
         self.device: torch.device = usable_device(device)
+        self._compile: Mode = compile
         self._phantoms: int = phantoms
         self._extras: Extras = extras
-        self._seed(seed)
-        self.arena: float = self._spawner.regions.arena  # m; random obstacles may have grown it
-        self._transition: Transition = Transition(task, self.arena, num_envs, self.device, compile)
+        self._check_memory(eager=not compile)
+        extras.check(task)
+        _keep_heap_warm()
+        self._spawner: Spawner = Spawner(task, num_envs, seed, self.device, phantoms)
+        self.arena: Arena = self._spawner.regions.arena  # random obstacles may have grown it
+        self._friction_scale: float = 1.0
+        self._stepper: Stepper | None = None
         self._state: State | None = None
-        self._spare_steps_left: int = 0
-
-    def _seed(self, seed: int) -> None:
-        self._spawner: Spawner = Spawner(self.task, self.num_envs, seed, self.device, self._phantoms)
-        self._noise_draws = Draws(seed, "lidar noise", self.device)
-        shape = 0, self.num_envs, self.num_agents, self.task.lidar.rays
-        self._no_noise = torch.empty(shape, dtype=torch.float32, device=self.device)
+        self._spare: State | None = None
+        self._steps_to_refill: int = 0
+        self._edits: int = 0  # in place, to the state's tensors, that the solver has been fitted to
+        self._specialise(task, StaticConfig.of(task, tuple(observation_layout(task))))
 
     @property
     def state(self) -> State:
@@ -70,98 +98,138 @@ class Env:
 
     @state.setter
     def state(self, state: State) -> None:
-        self._state = self._like_own(state)
-        self._spare_steps_left = 0  # this state may be nearer to its end than any fresh one
+        if state.tensors.keys() != self.state.tensors.keys() or not all(
+            torch.equal(theirs.cpu(), ours.cpu()) for theirs, ours in zip(state.shapes, self.state.shapes, strict=True)
+        ):
+            raise InputError("that state is of another task, with other parts or other payload shapes")
+        self._adopt(self.state.from_dict(state.to_dict()))
 
     @property
     def is_compiled(self) -> bool:
         """Known after the first reset."""
-        return self._transition.function.is_compiled
+        return self._stepper is not None and self._stepper.compiled.is_compiled
 
     def set_friction_scale(self, scale: float) -> None:
         """Scales the floor's friction from the next step on, for a curriculum."""
-        self._transition.set_friction_scale(scale)
+        if scale != self._friction_scale:
+            self._friction_scale = scale
+            self._specialise(self._solved_task, self.world.config)
 
-    def reset(self, seed: int | None = None) -> Tensor:
-        """Starts every env on a fresh layout, and returns observations [envs, agents, features]."""
+    def reset(self, seed: int | None = None, envs: Envs = None) -> Tensor:
+        """Starts the chosen envs, or all, on fresh layouts. Returns every env's observations [envs, agents, features]."""
+        chosen = None if envs is None else editing.indices(envs, self.num_envs, self.device).unique()
         if seed is not None:
-            self._seed(seed)
-        self._state, self._spare_steps_left = self._spawner.next(), 0
+            self._spawner.seed(seed)
+        if chosen is None:
+            self._state, self._spare = self._spawner.take(self.num_envs), None
+            self._specialise(self.task, StaticConfig.of(self.task, self.world.config.observations))
+        elif len(chosen):
+            self._adopt(self.state.scatter(chosen, self._spawner.take(len(chosen))))
         return self.observe()
+
+    def set_state(self, envs: Envs = None, **fields: Any) -> Tensor:
+        """Sets fields of the chosen envs, or of all, until their episodes end. Returns every env's observations."""
+        self._adopt(editing.with_fields(self.state, editing.indices(envs, self.num_envs, self.device), fields))
+        return self.observe()
+
+    def branch(self, envs: Envs) -> "Env":
+        """A new env whose batch is copies of the chosen envs, which may repeat. This one is left as it is."""
+        chosen = editing.indices(envs, self.num_envs, self.device)
+        if not len(chosen):
+            raise InputError("a branch needs at least one env")
+        self._ready()
+        env = copy.copy(self)
+        env.num_envs, env._spawner = len(chosen), self._spawner.fork()
+        env._check_memory(eager=not self.is_compiled)
+        env._state, env._spare = self.state.select(chosen), self._spare and self._spare.select(chosen)
+        return env
 
     def observe(self) -> Tensor:
         """What the agents see in the present state."""
-        return self._extras.observed(self.task, self._transition.observe(self.state, self._noise()), self.state)
+        return _observe(self._ready(), self.world, self.task, self._extras, self.state)
 
     def step(self, actions: Tensor) -> Step:
         """Applies actions [envs, agents, 2]. Values beyond the task's limit are clipped."""
-        state, actions = self.state, self._checked(actions)
-        if not self._spare_steps_left:
-            fresh = self._spawner.next()
-            self._spare = Spare(fresh, self._transition.observe(fresh, self._noise()))
-            self._spare_steps_left = self._spawner.regions.shortest_episode
-        following, step, finite = self._transition(state, actions, self._spare, self._noise())
+        stepper, actions = self._ready(), self._checked(actions)
+        before, spare = self.state, self._spare if self._spare and self._steps_to_refill else self._refill()
+        (scored, after, obs), were_finite = stepper(self.world, before, actions, spare)
         try:
-            torch._assert_async(finite, "actions must be finite")  # a GPU reports this later, and is not waited for
+            assert_without_waiting(were_finite, "actions must be finite")
         except RuntimeError:
             envs = (~actions.isfinite()).flatten(1).any(1).nonzero().flatten().tolist()
             raise InputError(f"actions hold NaN or infinity in envs {envs[:10]}; no env was stepped") from None
-        self._state = following
-        self._spare_steps_left -= 1
-        return self._extras.stepped(self.task, state, step, following)
-
-    def only(self, kept: Tensor) -> "Env":
-        """A new env that goes on with the envs where `kept`, [envs], is true."""
-        env = copy.copy(self)
-        env._state, env._spare_steps_left = self.state.select(kept), 0
-        env.num_envs = len(env._state.steps)
-        env._seed(self._noise_draws.generator.initial_seed())
-        return env
+        self._state, self._edits, self._steps_to_refill = (
+            after,
+            in_place_edits(after.tensors.values()),
+            self._steps_to_refill - 1,
+        )
+        return Step(
+            self._extras.observed(self.task, obs.permute(2, 0, 1), after),
+            self._extras.rewarded(scored.reward.t(), before, scored.state),
+            scored.terminated,
+            scored.truncated,
+            scored.state,
+            functools.partial(_observe, stepper, self.world, self.task, self._extras),
+        )
 
     def state_dict(self) -> dict[str, Any]:
         """Everything that decides what happens next, as tensors and plain values."""
-        spare = {"state": self._spare.state._asdict(), "obs": self._spare.obs} if self._spare_steps_left else None
         return {
-            "state": self.state._asdict(),
-            "spare": spare,
-            "spare_steps_left": self._spare_steps_left,
+            "state": self.state.to_dict(),
+            "spare": self._spare and self._spare.to_dict(),
+            "steps_to_refill": self._steps_to_refill,
             "spawner": self._spawner.state_dict(),
-            "noise": self._noise_draws.state_dict(),
         }
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
-        self._state = self._spawner.next()  # for its shapes
-        self.state = State(**saved["state"])
-        if spare := saved["spare"]:
-            self._spare = Spare(self._like_own(State(**spare["state"])), self._like_spare(spare["obs"]))
-            self._spare_steps_left = saved["spare_steps_left"]
+        example = self._spawner.take(self.num_envs)
+        self._spare = None
+        self._adopt(example.from_dict(saved["state"]))
+        self._spare = saved["spare"] and example.from_dict(saved["spare"])
+        self._steps_to_refill = saved["steps_to_refill"]
         self._spawner.load_state_dict(saved["spawner"])
-        self._noise_draws.load_state_dict(saved["noise"])
 
-    def _like_spare(self, obs: Tensor) -> Tensor:
-        """Stored observations, made safe to hand to compiled code."""
-        shape = self.num_envs, self.num_agents, self.observation_size - self.task.observation.extra
-        return obs.to(self.device, torch.float32).reshape(shape).contiguous()
+    def _adopt(self, state: State) -> None:
+        """Takes on a state from outside the step."""
+        self._specialise(*editing.fit(self._solved_task, state))
+        self._state, self._spare, self._edits = state, None, in_place_edits(state.tensors.values())
 
-    def _like_own(self, state: State) -> State:
-        """Compiled code trusts its arguments, so any state from outside passes through here."""
-        for name, new, old in zip(State._fields, state, self.state, strict=True):
-            if new.shape != old.shape:
-                raise InputError(f"state.{name} must have shape {list(old.shape)}, not {list(new.shape)}")
-        return State(*(rows.to(self.device, torch.float32).contiguous() for rows in state))
+    def _specialise(self, task: Task, config: StaticConfig) -> None:
+        self.world: World = World.of(task, config, self.arena, self.device, self._friction_scale)
+        self._solved_task, self._edits = task, 0
+        if self._stepper and self._stepper.config != config:
+            self._stepper = None
+
+    def _ready(self) -> Stepper:
+        """The step for the state as it is now, which a user may have written to."""
+        if in_place_edits(self.state.tensors.values()) != self._edits:
+            self._adopt(self.state)
+        if self._stepper is None:
+            stepper = Stepper(self.world.config, self.state, self._compile)
+            stepper.prepare(self.world, self.state)
+            self._check_memory(eager=not stepper.compiled.is_compiled)
+            self._stepper = stepper
+        return self._stepper
+
+    def _refill(self) -> State:
+        if self._spare is None:
+            self._spare = self._spawner.take(self.num_envs)
+        elif len(used := at_least(self.state.episode.key == self._spare.episode.key)):
+            self._spare = self._spare.scatter(used, self._spawner.take(len(used)))
+        self._steps_to_refill = self._spawner.regions.shortest_episode
+        return self._spare
 
     def _checked(self, actions: Tensor) -> Tensor:
+        """Compiled code trusts its arguments."""
         actions = torch.as_tensor(actions, dtype=torch.float32, device=self.device)
         if actions.shape != (self.num_envs, self.num_agents, 2):
             expected = [self.num_envs, self.num_agents, 2]
             raise InputError(f"actions must have shape [envs, agents, 2] = {expected}, not {list(actions.shape)}")
         return (actions.detach() if actions.requires_grad else actions).contiguous()
 
-    def _noise(self) -> Tensor:
-        if not (self.task.lidar.noise or self.task.lidar.dropout):
-            return self._no_noise
-        shape = self._no_noise.shape[1:]
-        return torch.stack([self._noise_draws.normal(*shape), self._noise_draws.uniform(0, 1, *shape)])
+    def _check_memory(self, eager: bool) -> None:
+        needed = step_bytes(self.task, self.num_envs, self._phantoms, eager)
+        check_memory(needed, f"{self.num_envs:,} envs of {self.num_agents} agents", "Use fewer envs.")
 
 
 def make_env(
@@ -179,16 +247,8 @@ def make_env(
     return Env(load_task(task, {**(changes or {}), **team}), num_envs, seed, device, compile, extras=extras)
 
 
-def usable_device(name: torch.device | str) -> torch.device:
-    try:
-        device = torch.device(name.lower() if isinstance(name, str) else name)
-    except RuntimeError:
-        device = torch.device("meta")
-    if device.type not in ("cpu", "cuda"):
-        raise InputError(f"unknown device '{name}'. Choose cpu, cuda or cuda:N.")
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise InputError(f"device '{name}' is not available: torch sees {torch.cuda.device_count()} CUDA devices")
-    return device
+def _observe(stepper: Stepper, world: World, task: Task, extras: Extras, state: State) -> Tensor:
+    return extras.observed(task, stepper.observe(world, state).permute(2, 0, 1), state)
 
 
 def _keep_heap_warm() -> None:

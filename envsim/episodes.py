@@ -6,14 +6,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from envsim.compile.builds import Mode
+from envsim.compile.compiled import Mode
 from envsim.config.task import Task
-from envsim.env import Env
-from envsim.physics.collisions import collisions
+from envsim.env import Env, Step
+from envsim.physics.collisions import count_collisions as collisions_in
 from envsim.policy import Policy
 from envsim.rng import derive_seed
 from envsim.state import State
-from envsim.step import Step
 from envsim.terms.extras import NO_EXTRAS, Extras
 
 CHECK_EVERY = 8  # steps between looks at which envs are still playing
@@ -34,24 +33,23 @@ class Episodes(NamedTuple):
 
     delivered: Tensor  # [envs]
     steps: Tensor  # [envs]
-    reward_sums: Tensor  # [envs, 4]: REWARD_TERMS before their weights
+    energy: Tensor  # [envs]
+    reward_sums: Tensor  # [envs, terms], before their weights
     collisions: Tensor  # [envs]; 0 unless they were counted
-
-    @property
-    def energy(self) -> Tensor:
-        return -self.reward_sums[:, 3]
 
 
 @torch.no_grad()
 def play(env: Env, policy: Policy, count_collisions: bool = False) -> Episodes:
     """Resets the env, and plays only the first episode of each, to its end, so short ones count no more than long."""
-    results, hits = torch.zeros(5, env.num_envs, device=env.device), torch.zeros(env.num_envs, device=env.device)
-    for ids, playing, before, actions, step in _steps(env, policy):
-        results[:, ids] = torch.where(playing, step.final_state.episode, results[:, ids])
+    policy.check(env.task)
+    obs, hits = env.reset(), torch.zeros(env.num_envs, device=env.device)
+    ends = State({name: env.state.tensor(name).clone() for name in ("episode", "returns")}, env.state.shapes)
+    for move in _moves(env, policy, obs):
+        for name, rows in ends.tensors.items():
+            rows[..., move.ids] = torch.where(move.playing, move.step.final_state.tensor(name), rows[..., move.ids])
         if count_collisions:
-            hits[ids] += playing * collisions(env.task, env.arena, before, actions)
-    results = results.cpu()
-    return Episodes(delivered=results[1] > 0, steps=results[0], reward_sums=results[1:].T, collisions=hits.cpu())
+            hits[move.ids] += torch.where(move.playing, collisions_in(env.world, move.before, move.actions), 0.0)
+    return Episodes(*(column.cpu() for column in (ends.success, ends.steps, ends.energy, ends.reward_sums, hits)))
 
 
 def play_many(
@@ -67,7 +65,9 @@ def play_many(
     """Any number of episodes, on layouts from a stream that training does not use."""
     agents = task.agents.count
     worth_compiling = episodes * agents * (agents + 8) * task.lidar.rays > WORTH_COMPILING
-    mode: Mode = compile and ("any" if worth_compiling else "cached")
+    mode: Mode = False
+    if compile:
+        mode = "any" if worth_compiling else "cached"
     size = max(1, min(BATCH_ENVS, BATCH_PAIRS // agents**2))
     batches = []
     for start in range(0, episodes, size):
@@ -79,12 +79,13 @@ def play_many(
 @torch.no_grad()
 def record(env: Env, policy: Policy) -> list[Frame]:
     """Every moment of the first episode of an env with a batch of one."""
+    policy.check(env.task)
     obs = env.reset()
     frames = [Frame(env.state, obs[0], torch.zeros_like(obs[0, :, :2]))]
-    for _, playing, _, actions, step in _steps(env, policy, obs):
-        if not playing[0]:
+    for move in _moves(env, policy, obs):
+        frames.append(Frame(move.step.final_state, move.step.final_obs[0], move.actions[0]))
+        if move.step.terminated | move.step.truncated:
             break
-        frames.append(Frame(step.final_state, step.final_obs[0], actions[0]))
     return frames
 
 
@@ -96,9 +97,7 @@ class _Move(NamedTuple):
     step: Step
 
 
-def _steps(env: Env, policy: Policy, obs: Tensor | None = None) -> Iterator[_Move]:
-    policy.check(env.task)
-    obs = env.reset() if obs is None else obs
+def _moves(env: Env, policy: Policy, obs: Tensor) -> Iterator[_Move]:
     memory, ids = policy.start(env), torch.arange(env.num_envs, device=env.device)
     playing = torch.ones_like(ids, dtype=torch.bool)
     for index in range(env.task.max_steps):
@@ -106,7 +105,7 @@ def _steps(env: Env, policy: Policy, obs: Tensor | None = None) -> Iterator[_Mov
         if index % CHECK_EVERY == 0 and playing.sum() <= 0.75 * env.num_envs:
             if not playing.any():
                 return
-            env = env.only(playing)
+            env = env.branch(playing)
             obs, memory, ids, playing = (rows[playing] for rows in (obs, memory, ids, playing))
         before = env.state
         actions, memory = policy.act(policy.given(obs, before), memory)

@@ -5,19 +5,23 @@ import hashlib
 import torch
 from torch import Tensor
 
-from envsim.geometry.vec import Vec
-from envsim.scene.regions import Region
-
 
 def derive_seed(seed: int, purpose: str) -> int:
     """An unrelated seed for each purpose, so that evaluation never meets the layouts of training."""
     return int.from_bytes(hashlib.sha256(f"{seed} {purpose}".encode()).digest()[:7])
 
 
-class Draws:
+class RNG:
     def __init__(self, seed: int, purpose: str, device: torch.device | str = "cpu") -> None:
         self.device = torch.device(device)
         self.generator = torch.Generator(self.device).manual_seed(derive_seed(seed, purpose))
+
+    def __getstate__(self) -> dict:
+        return self.state_dict() | {"place": self.device}
+
+    def __setstate__(self, saved: dict) -> None:
+        self.device, self.generator = saved["place"], torch.Generator(saved["place"])
+        self.load_state_dict(saved)
 
     def uniform(self, low: float | Tensor, high: float | Tensor, *shape: int) -> Tensor:
         if isinstance(low, Tensor) or isinstance(high, Tensor):
@@ -33,9 +37,6 @@ class Draws:
 
     def permutation(self, count: int) -> Tensor:
         return torch.randperm(count, generator=self.generator, device=self.device)
-
-    def point(self, region: Region, *shape: int) -> Vec:
-        return Vec(self.uniform(region.left, region.right, *shape), self.uniform(region.bottom, region.top, *shape))
 
     def state_dict(self) -> dict:
         return {"device": self.device.type, "generator": self.generator.get_state()}

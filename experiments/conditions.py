@@ -63,8 +63,8 @@ def trained_on(source: str, tasks: Sequence[Task]) -> str:
     if not run.exists and canonical(source) not in shipped_names():
         return "unknown"
     config = run.config() if run.exists else load_config(source)
-    parts = config.squad_tasks or [config.task]
-    teams = [{part.agents.count for part in parts if _draws(part, task)} for task in tasks]
+    parts = config.group_tasks or [config.task]
+    teams = [{part.agents.count for part in parts if _rng(part, task)} for task in tasks]
     if not all(teams):
         return "in part" if any(teams) else "no"
     if all(task.agents.count in sizes for task, sizes in zip(tasks, teams, strict=True)):
@@ -72,7 +72,7 @@ def trained_on(source: str, tasks: Sequence[Task]) -> str:
     return f"with {', '.join(map(str, sorted(set().union(*teams))))} agents"
 
 
-def _draws(trained: Task, asked: Task) -> bool:
+def _rng(trained: Task, asked: Task) -> bool:
     """Whether every episode of `asked` could be one of `trained`, but for the team's size."""
     drawn = _condition(trained)
     return all(_is_within(value, drawn[key]) for key, value in _condition(asked).items())

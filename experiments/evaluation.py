@@ -45,7 +45,7 @@ def evaluate(
 ) -> Evaluation:
     played = play_many(task, policy, episodes, seed, device, compile, extras, count_collisions)
     delivered = int(played.delivered.sum())
-    weights = torch.tensor(Reward().weights)
+    weights = torch.tensor([*Reward().weights.values()])
     return Evaluation(
         agents=task.agents.count,
         episodes=episodes,

@@ -28,6 +28,16 @@ def _senses_teammates(task: Task) -> bool:
     return task.observation.kind == "neighbours" or (task.observation.has_lidar and task.lidar.sees_agents)
 
 
+def _noisier(error: str) -> Need:
+    def is_met(recipe: Recipe) -> bool:
+        most = getattr(recipe.aids, f"lidar_{error}")
+        return any(task.observation.has_lidar and getattr(task.lidar, error)[1] < most for task in tasks_of(recipe))
+
+    return Need(
+        f"a lidar with less task.lidar.{error} than that", ("task.observation.kind", f"task.lidar.{error}"), is_met
+    )
+
+
 IMITATION = _learner(*IMITATING)
 _PPO = _learner("ppo")
 _REWARD = _learner("ppo", "maddpg", "vdn")
@@ -48,6 +58,9 @@ NEEDS = {
     ).or_off,
     "network.scan_summary": _LIDAR.or_off,
     "network.scan_detail": _LIDAR.or_off,
+    "network.scan_flatness": _LIDAR.or_off,
+    "aids.lidar_noise": _noisier("noise").or_off,
+    "aids.lidar_dropout": _noisier("dropout").or_off,
     "network.message_range": _GNN,
     "network.hops": _GNN,
     "network.critic": _PPO,

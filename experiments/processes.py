@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import torch
 from torch import distributed
 
-from envsim.env import usable_device
+from envsim.devices import usable_device
 from envsim.errors import InputError
 from ippo.synchronisers import AllReduce, Synchroniser
 

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from envsim.config.task import Task
+from envsim.config.task import Arena, Task
 from envsim.env import Env
 from envsim.episodes import Frame, record
 from envsim.errors import InputError
 from envsim.policy import Policy
-from envsim.render.drawing import Painter, shown_steps, write_gif
+from envsim.render.drawing import Painter
+from envsim.render.gif import shown_steps, write_gif
 from envsim.rng import derive_seed
 
 WIDTH, PANEL_WIDTH = 560, 360  # pixels
@@ -58,7 +59,7 @@ def render_side_by_side(panels: Sequence[Panel], still: Path, moving: Path, seed
     write_gif(moving, [_tiled(pictures) for pictures in zip(*films, strict=True)])
 
 
-def _record(task: Task, policy: Policy, seed: int) -> tuple[float, list[Frame]]:
+def _record(task: Task, policy: Policy, seed: int) -> tuple[Arena, list[Frame]]:
     """The arena's size and the frames. One env is never worth a wait for the compiler."""
     env = Env(task, 1, derive_seed(seed, "pictures"), compile="cached")
     return env.arena, record(env, policy)

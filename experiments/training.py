@@ -88,7 +88,7 @@ def _with_present_code(origin: Origin, config: Config) -> Origin:
 def _own_code(config: Config, trainer: Trainer) -> dict[str, OwnCode]:
     """What the trainer was given that no setting names."""
     functions: dict[str, Any] = {"reward": trainer.extras.reward, "observation": trainer.extras.observation}
-    teacher = trainer.collector._teacher
+    teacher = trainer.teacher
     if needs.IMITATION.is_met(config) and teacher is not SCRIPTED[config.teacher]:
         functions["teacher"] = teacher
     return {role: own_code(function) for role, function in functions.items() if function is not None}

@@ -1,6 +1,7 @@
 """A control-barrier filter (Ames et al., 2019) that keeps any policy's agents from hitting each other and obstacles."""
 
 import math
+import statistics
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
@@ -8,12 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from envsim.config.limits import top_speed_time
+from envsim.config.limits import coasting, impulse_time
 from envsim.config.task import Task
 from envsim.env import Env
 from envsim.errors import InputError
 from envsim.geometry.vec import Vec
-from envsim.physics.drives import limited
+from envsim.physics.drives import clip_action
 from envsim.policy import Group, Policy
 from envsim.sensors.lidar import HIT_CLASSES
 from envsim.terms.observations import observation_layout
@@ -41,6 +42,7 @@ class SafetyFilter(Policy):
 
     def start(self, env: Env) -> Tensor:
         self._task, self._layout = env.task, observation_layout(env.task)
+        self._rays = Vec(*env.world.rays)
         return self._policy.start(env)
 
     def restart(self, env: Env, ended: Tensor, memory: Tensor) -> Tensor:
@@ -49,27 +51,25 @@ class SafetyFilter(Policy):
     def act(self, groups: Mapping[Group, Any], memory: Tensor) -> tuple[Tensor, Tensor]:
         wanted, memory = self._policy.act({name: groups[name] for name in self._policy.reads}, memory)
         sensed = (groups["sensors"][..., self._layout[name]] for name in ("velocity", "ranges", "ray_classes"))
-        return filtered(self._task, wanted, *sensed), memory
+        return filtered(self._task, self._rays, wanted, *sensed), memory
 
 
-def filtered(task: Task, wanted: Tensor, velocity: Tensor, ranges: Tensor, classes: Tensor) -> Tensor:
+def filtered(task: Task, rays: Vec, wanted: Tensor, velocity: Tensor, ranges: Tensor, classes: Tensor) -> Tensor:
     """Actions [..., 2]. Each hazard's nearest point bounds the action along its ray. The worst is met first."""
     agents, by_length = task.agents, task.agents.force_limit == "length"
-    rays = Vec.at_angle(torch.arange(ranges.shape[-1], device=ranges.device) * (2 * math.pi / ranges.shape[-1]))
     is_teammate = classes == HIT_CLASSES.index("agent")
-    gap = torch.where(is_teammate | (classes == HIT_CLASSES.index("obstacle")), ranges - agents.radius, math.inf)
+    gap = torch.where(is_teammate | (classes == HIT_CLASSES.index("obstacle")), ranges - agents.radius[1], math.inf)
     is_nearest = (gap <= gap.roll(1, -1)) & (gap <= gap.roll(-1, -1))
 
-    # After a step, the speed along a ray is `coasting` plus `gain` times the action along it.
-    force = sum(agents.capacities) / len(agents.capacities) if agents.capacities else sum(agents.capacity) / 2
-    gain = force / agents.mass * (task.drag * top_speed_time(task) if task.drag else task.dt)
-    coasting = (1 - task.drag) * rays.dot(Vec(*velocity.split(1, -1)))
-    most = torch.where(is_nearest, ((CLOSING_RATE * (gap - MARGIN) - coasting) / gain).clamp(min=-1), math.inf)
+    # After a step, the speed along a ray is `drift` plus `gain` times the action along it.
+    gain = agents.mean_force / statistics.fmean(agents.mass) * impulse_time(task, task.dt)
+    drift = coasting(task, task.dt) * rays.dot(Vec(*velocity.split(1, -1)))
+    most = torch.where(is_nearest, ((CLOSING_RATE * (gap - MARGIN) - drift) / gain).clamp(min=-1), math.inf)
 
     # Bounds alone would freeze a huddle. Both agents of a pair feel the cushion, so a push passes on across the gap.
-    cushion = (rays * ((is_nearest & is_teammate) * FIRMNESS * (1 - gap / CUSHION).relu())).sum(-1)
-    action = limited(by_length, limited(by_length, Vec(*wanted.unbind(-1))) - cushion)
+    cushion = (rays * torch.where(is_nearest & is_teammate, FIRMNESS * (1 - gap / CUSHION).relu(), 0.0)).sum(-1)
+    action = clip_action(clip_action(Vec(*wanted.unbind(-1)), by_length) - cushion, by_length)
     for _ in range(PROJECTIONS):
         excess, worst = (rays.dot(action[..., None]) - most).max(-1)
-        action = limited(by_length, action - rays[worst] * excess.relu())
+        action = clip_action(action - rays[worst] * excess.relu(), by_length)
     return action.stack(-1)

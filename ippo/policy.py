@@ -11,7 +11,7 @@ from envsim.config.task import Task
 from envsim.env import Env
 from envsim.errors import InputError
 from envsim.policy import Group, Policy
-from envsim.rng import Draws
+from envsim.rng import RNG
 from envsim.terms.observations import observation_layout
 from ippo.models.actor import Actor
 from ippo.settings import Network
@@ -22,7 +22,7 @@ class NetworkPolicy(Policy):
 
     def __init__(self, actor: Actor, sample_seed: int | None = None) -> None:
         self._actor, self._sample_seed = actor, sample_seed
-        self._draws: Draws | None = None
+        self._rng: RNG | None = None
 
     def check(self, task: Task) -> None:
         check_fits(self._actor.task, self._actor.network, self._as_read(task))
@@ -31,8 +31,8 @@ class NetworkPolicy(Policy):
         self._actor.to(env.device)
         own = observation_layout(self._actor.task)
         self._skipped = None if "ray_classes" in own else observation_layout(env.task).get("ray_classes")
-        if self._sample_seed is not None and self._draws is None:
-            self._draws = Draws(self._sample_seed, "sampled actions", env.device)
+        if self._sample_seed is not None and self._rng is None:
+            self._rng = RNG(self._sample_seed, "sampled actions", env.device)
         return torch.zeros(env.num_envs, env.num_agents, self._actor.memory_size, device=env.device)
 
     @torch.no_grad()
@@ -40,7 +40,7 @@ class NetworkPolicy(Policy):
         obs = groups["sensors"]
         if self._skipped:
             obs = torch.cat([obs[..., : self._skipped.start], obs[..., self._skipped.stop :]], -1)
-        return self._actor.step(obs, memory, self._draws.normal(*obs.shape[:-1], 2) if self._draws else None)
+        return self._actor.step(obs, memory, self._rng.normal(*obs.shape[:-1], 2) if self._rng else None)
 
     def _as_read(self, task: Task) -> Task:
         """Ray classes that it was not trained with are there for a filter around it."""

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from envsim.config.loading import load_task
+from envsim.config.loading import overlaid
 from envsim.config.schema import (
     Changes,
     Count,
@@ -34,7 +34,9 @@ class Network(Section):
     goal_frame: bool = True
     """The actor turns its inputs so that ray 0 points at the goal. For the `popt` and `neighbours` observations."""
     scan_summary: bool = True
-    """The actor reads a summary of the scan, which picks out flat faces. Otherwise it reads the ranges themselves."""
+    """The actor reads a short summary of the scan, which tells wide bodies from teammates, and not the ranges."""
+    scan_flatness: bool = False
+    """A summary that keeps every ray and finds flat faces exactly. It fails on any lidar that is not perfect."""
     scan_detail: bool = False
     """A longer summary, which also finds round faces, bridges lost rays and tells obstacles apart by ray class."""
     history: Annotated[Count, Field(le=16)] = 1
@@ -57,8 +59,11 @@ class Network(Section):
     def __post_init__(self) -> None:
         if self.actor == "separate" and self.encoder != "none":
             raise ValueError("separate actors take no encoder")
-        if self.scan_detail and not self.scan_summary:
-            raise ValueError("scan_detail needs scan_summary")
+        for name in "scan_detail", "scan_flatness":
+            if getattr(self, name) and not self.scan_summary:
+                raise ValueError(f"{name} needs scan_summary")
+        if self.scan_detail and self.scan_flatness:
+            raise ValueError("scan_detail and scan_flatness are two summaries; choose one")
 
     @property
     def reads_team(self) -> bool:
@@ -121,8 +126,19 @@ class Aids(Section):
 
     phantoms: Annotated[Whole, Field(ge=0, le=256)] = 32
     """Up to this many discs stop rays but touch nothing, so that the policy learns about crowds."""
+    lidar_noise: NonNegative = 0.02
+    """Each agent's lidar noise is drawn per episode, from the task's least up to this, in m."""
+    lidar_dropout: Share = 0.04
+    """Likewise its share of lost rays."""
     friction_ramp: Range[Share] = (0.2, 0.6)
     """Shares of the run between which floor friction rises from zero, so that a lone push earns something at first."""
+
+    def applied_to(self, task: Task) -> Task:
+        """The task as training plays it."""
+        if not task.observation.has_lidar:
+            return task
+        ranges = {"noise": (task.lidar.noise, self.lidar_noise), "dropout": (task.lidar.dropout, self.lidar_dropout)}
+        return overlaid(task, {f"lidar.{name}": [low, max(high, most)] for name, ((low, high), most) in ranges.items()})
 
     def friction_scale(self, progress: float) -> float:
         start, end = self.friction_ramp
@@ -169,13 +185,13 @@ class Stage(Section):
 
 
 @section
-class Squad(Section):
+class EnvGroup(Section):
     """Some of a run's envs, with a task of their own."""
 
     task: Changes
     """Laid over the run's task."""
     share: Positive = 1.0
-    """Of the agents in the batch, in proportion to the other squads."""
+    """Of the agents in the batch, in proportion to the other groups."""
 
 
 @section
@@ -192,7 +208,7 @@ class Recipe(Section):
     """Cloning and DAgger learn from the scripted teacher."""
     stages: Annotated[tuple[Stage, ...], Field(max_length=8)] = ()
     """Learners to run in turn, in place of `learner`. Each has `learner`, and may have `share` and `learning_rate`."""
-    mix: Annotated[tuple[Squad, ...], Field(max_length=32)] = ()
+    mix: Annotated[tuple[EnvGroup, ...], Field(max_length=32)] = ()
     """Variants of the task to train on side by side. Each has `task`, and may have `share`."""
     task: Task = Task()
     network: Network = Network()
@@ -214,18 +230,18 @@ class Recipe(Section):
             raise ValueError("a mix trains agents one by one: it needs a shared actor, a local critic and no GNN")
         if self.mix and self.ppo.reward_sharing:
             raise ValueError("a mix trains agents one by one, so it cannot have ppo.reward_sharing")
-        self.squad_tasks  # noqa: B018
+        self.group_tasks  # noqa: B018
 
     @property
     def all_stages(self) -> tuple[Stage, ...]:
         return self.stages or (Stage(self.learner),)
 
     @property
-    def squad_tasks(self) -> list[Task]:
+    def group_tasks(self) -> list[Task]:
         tasks = []
-        for number, squad in enumerate(self.mix, 1):
+        for number, group in enumerate(self.mix, 1):
             try:
-                tasks.append(load_task(self.task, squad.task))
+                tasks.append(overlaid(self.task, group.task))
             except InputError as error:
-                raise ValueError(f"squad {number} of the mix: {error}") from None
+                raise ValueError(f"env group {number} of the mix: {error}") from None
         return tasks

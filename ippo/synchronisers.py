@@ -6,13 +6,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, distributed
-from torch.utils._pytree import tree_map_only
 
+from envsim.compile.torch_internals import tree_map_only
 from ippo.settings import Consensus
 
 
 class Synchroniser:
-    """The base is a process on its own. Weights and their slope are [copies, size]."""
+    """The base is a process on its own. Weights and their gradient are [copies, size]."""
 
     rank, size = 0, 1
 
@@ -28,9 +28,9 @@ class Synchroniser:
         """The first process's value."""
         return own
 
-    def constrain(self, slope: Tensor, weights: Tensor, updates: int) -> Tensor:
-        """The slope to descend, after `updates` earlier ones."""
-        return slope
+    def constrain(self, gradient: Tensor, weights: Tensor, updates: int) -> Tensor:
+        """The gradient to descend, after `updates` earlier ones."""
+        return gradient
 
     def metrics(self, weights: Tensor) -> dict[str, Tensor]:
         return {}
@@ -87,12 +87,12 @@ class DiNNO(Synchroniser):
         self._degree = self._links.sum(1, keepdim=True)
         self._dual, self._midpoints = torch.zeros_like(weights), torch.zeros_like(weights)
 
-    def constrain(self, slope: Tensor, weights: Tensor, updates: int) -> Tensor:
+    def constrain(self, gradient: Tensor, weights: Tensor, updates: int) -> Tensor:
         if updates % self._settings.local_steps == 0:
             own, heard = self._degree * weights, self._links @ weights
             self._dual += self._settings.penalty * (own - heard)
             self._midpoints = (own + heard) / 2  # summed over the neighbours
-        return slope + self._dual + 2 * self._settings.penalty * (self._degree * weights - self._midpoints)
+        return gradient + self._dual + 2 * self._settings.penalty * (self._degree * weights - self._midpoints)
 
     def metrics(self, weights: Tensor) -> dict[str, Tensor]:
         """The robots' mean distance from their mean weights, over the length of those."""

@@ -36,6 +36,6 @@ def random_actor(source="default"):
 
 def recorded_steps(trainer):
     """A list that grows with the Steps of the trainer's env."""
-    env, steps = trainer.squads.envs[0], []
+    env, steps = trainer.groups.envs[0], []
     env.step = lambda actions, step=env.step: steps.append(step(actions)) or steps[-1]
     return steps

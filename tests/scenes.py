@@ -4,10 +4,10 @@ import math
 
 import shapely
 import torch
+from envsim.geometry.convex import Convex
 from shapely import affinity
 
 from envsim import load_task, make_env
-from envsim.geometry.convex import Convex
 from envsim.geometry.vec import Vec
 from envsim.state import Motion
 
@@ -69,7 +69,7 @@ def deepest_overlap(env):
     state, radius, wall = env.state, env.task.agents.radius, env.arena / 2
     apart = torch.cdist(state.agent_pos, state.agent_pos, compute_mode="donot_use_mm_for_euclid_dist")
     centres: Vec = Motion.unpack(state.agents).pos[:, None]
-    payload = state.payload_in_world()
+    payload = state.payload_bodies()
     depths = [
         2 * radius - (apart + torch.eye(env.num_agents)),
         radius - payload.nearest(centres)[0],
@@ -77,7 +77,7 @@ def deepest_overlap(env):
         payload.corner.stack().abs() + payload.radius - wall,
     ]
     if env.task.obstacles.total:
-        obstacles = state.obstacles_in_world()
+        obstacles = state.obstacle_bodies()
         depths += [
             radius - obstacles.nearest(centres)[0],
             payload.radius[:, None] - obstacles.nearest(payload.corner[:, :, None])[0],

@@ -65,7 +65,7 @@ def soak(seed, batch):
         state = step.final_state
         assert all(values.isfinite().all() for values in (step.obs, step.reward, state.agents, state.payload)), seed
         assert state.agent_pos.abs().max() <= wall - radius + 1e-5, seed
-        assert max(side.stack().abs().max() for side in state.payload_in_world().bounds()) <= wall + radius / 3, seed
+        assert max(side.stack().abs().max() for side in state.payload_bodies().bounds()) <= wall + radius / 3, seed
     return STEPS * math.prod(team[:2])
 
 

@@ -1,4 +1,4 @@
-"""On a GPU, a compiled function's many small kernels are launched as one CUDA graph."""
+"""On a GPU, a function's many small kernels are launched as one CUDA graph."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from envsim.compile.torch_internals import Run, copy_all
+
 CALLS_BEFORE_CAPTURE = 8  # a batch that shrinks as its episodes end is not worth a graph at each size
 KEPT_GRAPHS = 4
-
-Run = Callable[[list[Tensor]], Sequence[Tensor]]
 
 
 def capture(run: Run, inputs: list[Tensor]) -> tuple[Callable[[], None], Sequence[Tensor]]:
@@ -30,7 +30,7 @@ class _Graph:
     given: Sequence[Tensor] = ()  # at the last call
 
 
-class Replayed:
+class CudaGraphs:
     """`run`, with a graph for each set of shapes and loop counts that keeps coming.
 
     A graph reads and writes fixed memory, so arguments are copied in and results out. Arguments from `first_unchanging`
@@ -51,12 +51,12 @@ class Replayed:
             graph.replay, graph.outputs = capture(self._run, list(graph.inputs))
         first = len(tensors) if self._first_unchanging is None else self._first_unchanging
         new = [k for k, t in enumerate(tensors) if not _is_count(t) and (k < first or t is not graph.given[k])]
-        torch._foreach_copy_([graph.inputs[k] for k in new], [tensors[k] for k in new])
+        copy_all([graph.inputs[k] for k in new], [tensors[k] for k in new])
         graph.given = tensors
         graph.replay()
         return [output.clone() for output in graph.outputs]
 
 
 def _is_count(tensor: Tensor) -> bool:
-    """A loop's count, which stays on the CPU. A graph holds that many rounds."""
+    """A loop's count or a branch's flag, which stays on the CPU. A graph holds just that path."""
     return tensor.is_cpu and not tensor.dim()

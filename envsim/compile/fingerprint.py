@@ -6,10 +6,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_flatten, tree_leaves
 
 from envsim.compile.hints import as_if_compiling
+from envsim.compile.torch_internals import OperationHook, tree_leaves
 
 
 def fingerprint(function: Callable[[Sequence[Tensor]], Sequence[Tensor]], examples: Sequence[Tensor]) -> str:
@@ -20,15 +19,11 @@ def fingerprint(function: Callable[[Sequence[Tensor]], Sequence[Tensor]], exampl
     return recorder.digest.hexdigest()
 
 
-class _Recorder(TorchDispatchMode):
+class _Recorder(OperationHook):
     def __init__(self, inputs: Sequence[Tensor]) -> None:
         super().__init__()
         self.digest = hashlib.sha256()
         self._seen = {id(tensor): (number, tensor) for number, tensor in enumerate(inputs)}  # kept, so ids stay unique
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # or the first operation would import the whole compiler
 
     def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         self.note(str(operation), (args, kwargs))
@@ -38,7 +33,7 @@ class _Recorder(TorchDispatchMode):
         return results
 
     def note(self, name: str, operands: Any) -> None:
-        words = [self._name(leaf) if isinstance(leaf, Tensor) else str(leaf) for leaf in tree_flatten(operands)[0]]
+        words = [self._name(leaf) if isinstance(leaf, Tensor) else str(leaf) for leaf in tree_leaves(operands)]
         self.digest.update(f"{name}({', '.join(words)})\n".encode())
 
     def _name(self, tensor: Tensor) -> str:

@@ -2,21 +2,28 @@
 
 import contextlib
 import contextvars
+import functools
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
-EAGER_SLICE = 2**20  # elements
+from envsim.compile import torch_internals
+from envsim.compile.torch_internals import tree_flatten, tree_unflatten
 
-Named = dict[str, Tensor]
+EAGER_SLICE = 2**18  # elements
+LONGEST_UNROLLED = 8
+
+Carried = TypeVar("Carried")
+Given = TypeVar("Given")
 
 _rehearsing = contextvars.ContextVar("rehearsing", default=False)
 
 
 @contextlib.contextmanager
 def as_if_compiling() -> Iterator[None]:
-    """Eager code then does all that compiled code would, with each loop's body once."""
+    """Eager code then does all that a build would hold: each loop's body once, and both sides of each branch."""
     token = _rehearsing.set(True)
     try:
         yield
@@ -24,32 +31,100 @@ def as_if_compiling() -> Iterator[None]:
         _rehearsing.reset(token)
 
 
-def repeat(body: Callable[[Named], Named], times: Tensor, carried: Named, given: Named) -> Named:
-    """Updates `carried` with `body(carried | given)`, again and again. Compiled, the body is built only once.
+def _is_traced() -> bool:
+    return _rehearsing.get() or torch.compiler.is_compiling()
 
-    `times` is a scalar on the CPU, so that counting never waits for a GPU.
+
+def repeat(body: Callable[[Carried, Given], Carried], times: Tensor, carried: Carried, given: Given) -> Carried:
+    """Does `carried = body(carried, given)` again and again. Compiled, the body is built only once.
+
+    `times` is a scalar on the CPU, so that counting never waits for a GPU. The body may use no tensor but those in
+    these two trees.
     """
-    names = [*carried, *given]
-
-    def once(left: Tensor, *tensors: Tensor) -> tuple[Tensor, ...]:
-        updated = body(dict(zip(names, tensors, strict=True)))
-        return left - 1, *(updated[name] for name in carried)
-
-    state = times, *carried.values()
-    if torch.compiler.is_compiling():
-        state = torch.ops.higher_order.while_loop(lambda left, *_: left > 0, once, state, tuple(given.values()))
-    else:
+    if not torch.compiler.is_compiling():
         for _ in range(1 if _rehearsing.get() else int(times)):
-            state = once(*state, *given.values())
-    return dict(zip(carried, state[1:], strict=True))
+            carried = body(carried, given)
+        return carried
+
+    (start, unstack_carried), (operands, unstack_given) = _stacked(carried), _stacked(given)
+
+    def once(left: Tensor, *stacks: Tensor) -> tuple[Tensor, ...]:
+        following = body(unstack_carried(stacks[: len(start)]), unstack_given(stacks[len(start) :]))
+        return left - 1, *_stacked(following)[0]
+
+    return unstack_carried(torch_internals.while_loop(lambda left, *_: left > 0, once, (times, *start), operands)[1:])
 
 
-def stored(values: Tensor) -> Tensor:
+def switch(is_on: Tensor, body: Callable[[Given, bool], Tensor], given: Given) -> Tensor:
+    """`body(given, is_on)`, for a flag on the CPU. One build holds both cases."""
+    if not torch.compiler.is_compiling():
+        return body(given, False) + body(given, True) if _rehearsing.get() else body(given, bool(is_on))
+    operands, rebuild = _tensors(given)
+
+    def case(value: bool) -> Callable:
+        return lambda *tensors: (body(rebuild(tensors), value),)
+
+    return torch_internals.cond(is_on, case(True), case(False), operands)[0]
+
+
+def _tensors(tree: Given) -> tuple[tuple[Tensor, ...], Callable[[Sequence[Tensor]], Given]]:
+    """The tensors in a tree, and a function that puts others in their places."""
+    leaves, structure = tree_flatten(tree)
+
+    def rebuild(tensors: Sequence[Tensor]) -> Any:
+        others = iter(tensors)
+        return tree_unflatten([next(others) if isinstance(leaf, Tensor) else leaf for leaf in leaves], structure)
+
+    return tuple(leaf for leaf in leaves if isinstance(leaf, Tensor)), rebuild
+
+
+def _stacked(tree: Given) -> tuple[tuple[Tensor, ...], Callable[[Sequence[Tensor]], Given]]:
+    """Likewise, with the tensors of each shape in one stack. A loop's operands must not share memory."""
+    tensors, rebuild = _tensors(tree)
+    shapes = [tuple(map(str, tensor.shape)) for tensor in tensors]  # symbolic sizes cannot be hashed
+    groups = {shape: [t for t, own in zip(tensors, shapes, strict=True) if own == shape] for shape in shapes}
+
+    def unstack(stacks: Sequence[Tensor]) -> Given:
+        rows = {shape: iter(to_rows(stack)) for shape, stack in zip(groups, stacks, strict=True)}
+        return rebuild([next(rows[shape]) for shape in shapes])
+
+    return tuple(from_rows(group) for group in groups.values()), unstack
+
+
+def to_rows(stack: Tensor) -> tuple[Tensor, ...]:
+    """`unbind`, in a way that `from_rows` can undo without a copy."""
+    rows = stack.unbind()
+    if torch.compiler.is_compiling():
+        vars(rows[0])["_stack"] = stack, rows[1:]
+    return rows
+
+
+def from_rows(rows: Sequence[Tensor]) -> Tensor:
+    stack, others = vars(rows[0]).get("_stack", (None, ()))
+    is_unchanged = stack is not None and [*map(id, others)] == [*map(id, rows[1:])]
+    return stack if is_unchanged else torch.stack(list(rows))
+
+
+def materialise(values: Tensor) -> Tensor:
     """The same values. The compiler keeps them in memory, where it might have worked them out again at each use."""
-    if not torch.compiler.is_compiling() or torch.onnx.is_in_onnx_export():
-        return values.contiguous()
     values = values.contiguous()
+    if not _is_traced() or torch.onnx.is_in_onnx_export():
+        return values
     return values.as_strided(values.shape, values.stride())
+
+
+def least(values: Tensor) -> Tensor:
+    """Along the first axis. Compiled, a short one is unrolled, so that it joins the loop around it."""
+    return functools.reduce(torch.minimum, values.unbind()) if _unrolls(values) else values.amin(0)
+
+
+def greatest(values: Tensor) -> Tensor:
+    """See `least`."""
+    return functools.reduce(torch.maximum, values.unbind()) if _unrolls(values) else values.amax(0)
+
+
+def _unrolls(values: Tensor) -> bool:
+    return _is_traced() and len(values) <= LONGEST_UNROLLED
 
 
 def never(happens: Callable[[], Tensor]) -> bool:
@@ -57,18 +132,15 @@ def never(happens: Callable[[], Tensor]) -> bool:
 
     In a small eager batch a look costs less than the work. Compiled code does not branch, and a GPU is not waited for.
     """
-    return not (torch.compiler.is_compiling() or _rehearsing.get()) and (where := happens()).is_cpu and not where.any()
+    return not _is_traced() and (where := happens()).is_cpu and not where.any()
 
 
-def env_major(rows: Sequence[Tensor]) -> Tensor:
-    """Rows [bodies, ..., envs] as one table [envs, bodies, rows, ...], by a single transposition in tiles."""
-    bodies, *middle, envs = rows[0].shape
-    table = torch.stack([row.reshape(-1, envs) for row in rows]).view(len(rows), bodies, -1, envs).transpose(0, 1)
-    return stored(table.permute(3, 0, 1, 2)).view(envs, bodies, len(rows), *middle)
+def at_least(chosen: Tensor) -> Tensor:
+    """Indices that cover all where `chosen` is true. A GPU is not waited for, so there they cover everything."""
+    return chosen.nonzero()[:, 0] if chosen.is_cpu else torch.arange(len(chosen), device=chosen.device)
 
 
-def in_slices(function: Callable[[Tensor], Tensor], rows: Tensor, work_per_row: int) -> Tensor:
-    """`function(rows)`, whose rows are independent. Eagerly, a slice at a time, to keep its intermediates small."""
-    if torch.compiler.is_compiling():
-        return function(rows)
-    return torch.cat([function(some) for some in rows.split(max(1, EAGER_SLICE // work_per_row))])
+def slices(count: int, elements_each: int) -> list[slice]:
+    """Parts of an axis to work through in turn. Eagerly there are several, to keep intermediates small."""
+    size = count if _is_traced() else max(1, EAGER_SLICE // elements_each)
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]

@@ -2,7 +2,7 @@
 
 import math
 
-from envsim.config.task import Task
+from envsim.config.task import TIME_UNIT, Task
 from envsim.errors import InputError
 
 MAX_SUBSTEPS = 400
@@ -10,30 +10,37 @@ MAX_BATCH_BYTES = 16 * 2**30
 OVERLAP_AIM = 0.25  # of an agent's radius, between any two bodies
 
 
+def coasting(task: Task, seconds: float) -> float:
+    """The share of a velocity that drag leaves after this long."""
+    return (1 - task.drag) ** (seconds / TIME_UNIT)
+
+
 def top_speed_time(task: Task) -> float:
     """In s: a steady acceleration times this is the top speed.
 
-    VMAS takes its drag once per step and integrates in two substeps, which gives this value.
+    VMAS takes its drag once in 0.1 s and integrates that in two substeps, which gives this value.
     """
-    return task.dt * (1 / task.drag - 1 / 4) if task.drag else math.inf
+    return TIME_UNIT * (1 / task.drag - 1 / 4) if task.drag else math.inf
 
 
-def force_gain(drag: float, count: int) -> float:
-    """Scales forces so that drag spread over `count` substeps reaches that same top speed. 1 without drag."""
-    return count * -math.expm1(math.log1p(-drag) / count) * (1 / drag - 1 / 4) if drag > 1e-9 else 1.0
+def impulse_time(task: Task, seconds: float) -> float:
+    """In s: a force times this is its impulse over `seconds`, such that steps of any length reach that top speed."""
+    if task.drag < 1e-9:
+        return seconds
+    return -math.expm1(math.log1p(-task.drag) * seconds / TIME_UNIT) * top_speed_time(task)
 
 
 def top_speed(task: Task) -> float:
     """Of an agent, in m/s. With little drag, the run-up across the arena is what bounds it."""
-    acceleration = task.agents.strongest_force / task.agents.mass
-    driven = min(acceleration * top_speed_time(task), math.sqrt(2 * acceleration * task.arena * math.sqrt(2)))
+    acceleration = task.agents.strongest_force / task.agents.mass[0]
+    driven = min(acceleration * top_speed_time(task), math.sqrt(2 * acceleration * math.hypot(*task.arena)))
     return driven + (task.obstacles.speed if task.obstacles.any_moving else 0)
 
 
 def substeps(task: Task) -> int:
     """Enough to keep overlaps near OVERLAP_AIM or under it, in a hard impact and in a tight jam."""
     agents, payload = task.agents, task.payload
-    allowed = OVERLAP_AIM * _thinnest(task)
+    allowed, (lightest, heaviest) = OVERLAP_AIM * _thinnest(task), agents.mass
 
     # A body that cannot give way leaves about half of an impact's travel as overlap. Walls lie along the axes.
     impact = 2 * allowed / top_speed(task) * (2**0.5 if agents.force_limit == "per_axis" else 1)
@@ -45,11 +52,11 @@ def substeps(task: Task) -> int:
     on_agents = agents.count * min(0.7 * agents.count, 14)
     if not task.contact_friction:  # then a crowd presses like a fluid, by its depth
         on_agents = min(on_agents, 27 * math.sqrt(agents.count))
-    on_payload = agents.count * (1 + (18 if payload.turns else 3) * agents.mass / payload.lightest)
+    on_payload = agents.count * (1 + (18 if payload.turns else 3) * lightest / payload.lightest)
     softness = max(on_agents, on_payload)
-    jam = math.sqrt(allowed * agents.mass / (agents.strongest_force * softness))
+    jam = math.sqrt(allowed * lightest / (agents.strongest_force * softness))
     # The same crowd arriving at speed, which is worse than its steady force where drag is slight.
-    stampede = allowed / (0.15 * top_speed(task) * math.sqrt(softness))
+    stampede = allowed / (0.15 * top_speed(task) * math.sqrt(softness * math.sqrt(heaviest / lightest)))
 
     count = math.ceil(task.dt / min(impact, jam, stampede))
     if count > MAX_SUBSTEPS:
@@ -67,15 +74,23 @@ def _thinnest(task: Task) -> float:
     sizes = [min(fixed.box or [fixed.disc or math.inf]) for fixed in obstacles.map]
     sizes += [obstacles.size[0]] if obstacles.count else []
     sizes += [outline.width * payload.size_range(outline)[0] for outline in payload.outlines if obstacles.total]
-    return min([task.agents.radius, *sizes])
+    return min([task.agents.radius[0], *sizes])
 
 
-def check_memory(task: Task, num_envs: int) -> None:
-    """Refuses a batch whose scans and pair tables alone would pass MAX_BATCH_BYTES."""
-    agents = task.agents.count
-    needed = 4 * num_envs * agents * (4 * task.lidar.rays + agents)
+def step_bytes(task: Task, num_envs: int, phantoms: int = 0, eager: bool = False) -> int:
+    """About the most that a step holds at once. Eager code stores the many intermediates that a build does not."""
+    agents, obstacles, parts = task.agents.count, task.obstacles.total, [o.parts for o in task.payload.outlines]
+    corners = max([4, *(len(part) for each in parts for part in each)]) * max(1, *map(len, parts))
+    scan = task.lidar.rays * (2 if task.observation.ray_classes else 1) if task.observation.has_lidar else 0
+    pairs = agents + phantoms
+    per_agent = 50 + 5 * scan + 16 * obstacles + 4 * corners + (0 if task.observation.has_lidar else 8 * pairs)
+    per_env = 100 + 40 * obstacles + 10 * phantoms + 16 * corners * (1 + obstacles)
+    if eager:
+        per_agent, per_env = per_agent + 20 * pairs + 32 * obstacles + 12 * corners, 3 * per_env
+    return 4 * num_envs * (per_env + agents * per_agent)
+
+
+def check_memory(needed: float, what: str, advice: str) -> None:
     if needed > MAX_BATCH_BYTES:
-        raise InputError(
-            f"{num_envs:,} envs of {agents} agents need over {needed / 2**30:,.0f} GiB, "
-            f"and the limit is {MAX_BATCH_BYTES / 2**30:.0f} GiB. Use fewer envs."
-        )
+        limit = MAX_BATCH_BYTES >> 30
+        raise InputError(f"{what} would need about {needed / 2**30:,.0f} GiB, and the limit is {limit} GiB. {advice}")

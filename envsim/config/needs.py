@@ -43,6 +43,7 @@ NEEDS = {
     "lidar.sees_walls": _LIDAR.or_off,
     "lidar.noise": _LIDAR.or_off,
     "lidar.dropout": _LIDAR.or_off,
+    "lidar.resolution": _LIDAR.or_off,
     "observation.neighbours": _NEIGHBOURS,
     "observation.sensing_radius": _NEIGHBOURS,
 }

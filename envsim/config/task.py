@@ -1,7 +1,8 @@
 """Every setting of the simulator. The defaults are the `paper` task. Units are SI; angles are in degrees."""
 
 import functools
-from typing import Annotated, Literal
+import statistics
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -19,10 +20,13 @@ from envsim.config.schema import (
     section,
     suggest,
 )
-from envsim.geometry import outlines as shapes
+from envsim.geometry import outlines
+from envsim.geometry.outlines import Outline
+from envsim.terms.rewards import REWARDS
 
 MAX_AGENTS = 1024
 MAX_OBSTACLES = 32
+TIME_UNIT = 0.1  # s: drag and effort are given per this long, whatever `dt` is
 
 Length = Annotated[Number, Field(ge=0.001, le=100)]
 Point = tuple[Number, Number]
@@ -51,17 +55,17 @@ class Shape(Section):
 
 
 @functools.cache
-def outline_of(shape: Shape) -> shapes.Outline:
+def outline_of(shape: Shape) -> Outline:
     if shape.name is not None:
         name = shape.name
-        if name not in shapes.NAMED:
-            raise ValueError(f"unknown shape '{shape.name}'. {suggest(name, shapes.NAMED)}")
-        return shapes.disc(shapes.NAMED_SIZE) if name == "disc" else shapes.union(shapes.NAMED[name])
+        if name not in outlines.NAMED:
+            raise ValueError(f"unknown shape '{shape.name}'. {suggest(name, outlines.NAMED)}")
+        return outlines.disc(outlines.NAMED_SIZE) if name == "disc" else outlines.union(outlines.NAMED[name])
     if shape.disc:
-        return shapes.disc(shape.disc)
+        return outlines.disc(shape.disc)
     if shape.rectangle:
-        return shapes.union([shapes.rectangle(0, 0, *shape.rectangle)])
-    return shapes.union(shape.parts or [shape.polygon or ()])
+        return outlines.union([outlines.rectangle(0, 0, *shape.rectangle)])
+    return outlines.union(shape.parts or [shape.polygon or ()])
 
 
 NameOrShape = Annotated[Shape, BeforeValidator(lambda given: {"name": given} if isinstance(given, str) else given)]
@@ -71,10 +75,10 @@ NameOrShape = Annotated[Shape, BeforeValidator(lambda given: {"name": given} if 
 class Agents(Section):
     count: Annotated[Count, Field(le=MAX_AGENTS)] = 3
     """Team size."""
-    radius: Length = 0.02
-    """Radius of each agent, in m."""
-    mass: Positive = 1.0
-    """Mass of each agent, in kg."""
+    radius: Range[Length] = (0.02, 0.02)
+    """In m, drawn per agent and episode."""
+    mass: Range[Positive] = (1.0, 1.0)
+    """In kg, drawn per agent and episode."""
     capacity: Range[Positive] = (0.8, 1.2)
     """Force at full action, in N, drawn per agent and episode."""
     capacities: tuple[Positive, ...] = ()
@@ -90,7 +94,7 @@ class Agents(Section):
     delay: Annotated[Whole, Field(ge=0, le=10)] = 0
     """Steps between an action and its effect."""
     battery: Range[Positive] | None = None
-    """Effort that an agent can spend before it is a dead body. A step at unit force costs 0.71."""
+    """Effort that an agent can spend before it is a dead body. 0.1 s at unit force costs 0.71."""
     failure_share: Share = 0.0
     """Share of the team that fails in each episode."""
     failure_steps: Range[NonNegative] = (0.0, 100.0)
@@ -101,6 +105,11 @@ class Agents(Section):
     """Start region, in m from the arena's centre."""
     y: Range[Number] = (-1.48, 1.48)
     """Start region, in m from the arena's centre."""
+
+    @property
+    def mean_force(self) -> float:
+        """Of the team at full action, in N."""
+        return statistics.fmean((self.capacities * self.count)[: self.count] or self.capacity)
 
     @property
     def strongest_force(self) -> float:
@@ -127,18 +136,18 @@ class Payload(Section):
     angle: Range[Number] = (0.0, 0.0)
     """Start angle, in degrees."""
     x: Range[Number] = (-0.6, 0.0)
-    """Start region, in m. It shrinks to keep the payload clear of the agents and the walls."""
+    """Start region, in m. The payload starts where it is free of the walls and of every other body."""
     y: Range[Number] = (-1.2, 1.2)
     """Start region, in m."""
 
     @property
-    def outlines(self) -> list[shapes.Outline]:
+    def outlines(self) -> list[Outline]:
         return [outline_of(shape) for shape in self.shape]
 
-    def size_range(self, outline: shapes.Outline) -> tuple[float, float]:
+    def size_range(self, outline: Outline) -> tuple[float, float]:
         return self.size or (outline.drawn_size, outline.drawn_size)
 
-    def mass_range(self, outline: shapes.Outline) -> tuple[float, float]:
+    def mass_range(self, outline: Outline) -> tuple[float, float]:
         if self.density is None:
             return self.mass
         smallest, largest = self.size_range(outline)
@@ -153,9 +162,9 @@ class Payload(Section):
         return max(self.size_range(outline)[1] for outline in self.outlines)
 
     @property
-    def largest_reach(self) -> float:
-        """From the centroid to the farthest corner, in m."""
-        return max(outline.reach * self.size_range(outline)[1] for outline in self.outlines)
+    def bounding_radius(self) -> float:
+        """Of the largest, from the centroid to the farthest corner, in m."""
+        return max(outline.bounding_radius * self.size_range(outline)[1] for outline in self.outlines)
 
 
 @section
@@ -165,13 +174,13 @@ class Goal(Section):
     delivered_when: Literal["touching", "centred"] = "touching"
     """The payload touches the goal disc, or has its centre inside it."""
     heading: Range[Number] | None = None
-    """Angle that the payload must also have, in degrees. Agents then observe it."""
+    """Angle that the payload must also hold, at rest, in degrees. Agents then observe it."""
     heading_tolerance: Annotated[Positive, Field(le=180)] = 15.0
     """In degrees, either way."""
     symmetry: Annotated[Count, Field(le=12)] = 1
     """How many headings in a full turn count as the same: 4 for a square."""
     x: Range[Number] = (0.75, 1.35)
-    """Region, in m. It shrinks so that the payload fits there."""
+    """Region, in m. The goal lies where the payload fits."""
     y: Range[Number] = (-1.35, 1.35)
     """Region, in m."""
 
@@ -199,7 +208,7 @@ class FixedObstacle(Section):
 @section
 class Obstacles(Section):
     count: Annotated[Whole, Field(ge=0, le=MAX_OBSTACLES)] = 0
-    """Random discs and boxes in the middle half of the arena, which grows if they would not fit."""
+    """Random discs and boxes between the start regions, which grow with the arena if they would not fit."""
     moving: Annotated[Whole, Field(ge=0)] = 0
     """How many of those move back and forth."""
     size: Range[Length] = (0.1, 0.3)
@@ -236,10 +245,12 @@ class Lidar(Section):
     """Whether teammates stop rays."""
     sees_walls: bool = False
     """Whether walls stop rays."""
-    noise: NonNegative = 0.0
-    """Standard deviation of the error on each hit, in m."""
-    dropout: Share = 0.0
-    """Chance that a ray is lost and reads as no hit."""
+    noise: Range[NonNegative] = (0.0, 0.0)
+    """Standard deviation of the error on each hit, in m, drawn per agent and episode."""
+    dropout: Range[Share] = (0.0, 0.0)
+    """Chance that a ray is lost and reads as no hit, drawn likewise."""
+    resolution: Annotated[Number, Field(ge=0, le=1)] = 0.0
+    """Ranges are rounded to multiples of this, in m. At 0 they are exact."""
 
 
 @section
@@ -266,33 +277,49 @@ class Observation(Section):
             raise ValueError(f"'ray_classes' needs a lidar, and '{self.kind}' has none")
 
 
+def _with_a_setting_per_term(cls: Any) -> Any:
+    cls.__annotations__ = dict.fromkeys(REWARDS, NonNegative)
+    for name, term in REWARDS.items():
+        setattr(cls, name, Field(term.weight, description=term.meaning))
+    return cls
+
+
 @section
+@_with_a_setting_per_term
 class Reward(Section):
-    delivery: NonNegative = 100.0
-    """Paid to every agent on delivery. 0 switches a term off."""
-    goal_shaping: NonNegative = 50.0
-    """Per metre of the payload's progress to the goal."""
-    package_shaping: NonNegative = 20.0
-    """Per metre of the agent's own progress to the payload."""
-    energy: NonNegative = 0.1
-    """Penalty per unit of the team's summed effort. An agent's effort is its action's length over sqrt(2)."""
+    """The weight of each term in `envsim.terms.rewards`."""
 
     @property
-    def weights(self) -> tuple[float, float, float, float]:
+    def weights(self) -> dict[str, float]:
         """In the order of `State.reward_sums`."""
-        return self.delivery, self.goal_shaping, self.package_shaping, self.energy
+        return {name: getattr(self, name) for name in REWARDS}
+
+
+class Arena(NamedTuple):
+    """In m, about the origin."""
+
+    width: float
+    depth: float
+
+
+def _as_sides(given: Any) -> Any:
+    if not isinstance(given, list | tuple):
+        return given, given
+    if len(given) != 2:
+        raise ValueError(f"expected one side or [width, depth], not {len(given)} numbers")
+    return given
 
 
 @section
 class Task(Section):
-    arena: Length = 3.0
-    """Side of the square arena, in m."""
+    arena: Annotated[tuple[Length, Length], BeforeValidator(_as_sides)] = (3.0, 3.0)
+    """[width, depth] in m, or one side of a square."""
     dt: Annotated[Number, Field(ge=0.001, le=1)] = 0.1
     """Duration of a step, in s."""
     max_steps: Annotated[Count, Field(le=1_000_000)] = 500
     """Steps after which an episode times out."""
-    drag: Annotated[Number, Field(ge=0, le=0.9)] = 0.25
-    """Share of its velocity and spin that every body loses per step."""
+    drag: Annotated[Number, Field(ge=0, lt=1)] = 0.25
+    """Share of its velocity and spin that every body loses per 0.1 s."""
     contact_friction: Annotated[Number, Field(ge=0, le=1)] = 0.0
     """Coulomb coefficient of every contact."""
     agents: Agents = Agents()

@@ -36,7 +36,7 @@ class Outline:
     area: float
     gyration: float  # root mean square distance of the area from the centroid
     mean_radius: float  # mean of that distance: the lever arm of floor friction
-    reach: float  # greatest distance
+    bounding_radius: float  # greatest distance
     width: float  # narrowest extent, in any direction
     patches: tuple[tuple[float, float, float, float], ...]  # of its footprint: x, y, share of the area, blur
 
@@ -61,7 +61,7 @@ def union(polygons: Sequence[Polygon]) -> Outline:
         area=area,
         gyration=math.sqrt(squared_distance / area),
         mean_radius=distance / area,
-        reach=max(math.hypot(*corner) for corner in corners),
+        bounding_radius=max(math.hypot(*corner) for corner in corners),
         width=_width(corners),
         patches=_patches(centred, distance / area),
     )

@@ -1,9 +1,13 @@
 """Plane vectors as two separate tensors, so that compiled loops run along the batch and never along x, y."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import torch
 from torch import Tensor
 
-from envsim.compile.hints import stored
+from envsim.compile.hints import materialise
+from envsim.compile.torch_internals import register_pytree_node
 
 
 class Vec:
@@ -11,6 +15,9 @@ class Vec:
 
     def __init__(self, x: Tensor, y: Tensor) -> None:
         self.x, self.y = x, y
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter((self.x, self.y))
 
     @staticmethod
     def at_angle(angle: Tensor) -> "Vec":
@@ -32,8 +39,16 @@ class Vec:
     def __mul__(self, factor: Tensor | float) -> "Vec":
         return Vec(self.x * factor, self.y * factor)
 
-    def __getitem__(self, index: object) -> "Vec":
-        return Vec(self.x[index], self.y[index])  # type: ignore[index]
+    def __getitem__(self, index: Any) -> "Vec":
+        """Indexes both components."""
+        return Vec(self.x[index], self.y[index])
+
+    def times(self, other: "Vec") -> "Vec":
+        """Component by component."""
+        return Vec(self.x * other.x, self.y * other.y)
+
+    def abs(self) -> "Vec":
+        return Vec(self.x.abs(), self.y.abs())
 
     def dot(self, other: "Vec") -> Tensor:
         return self.x * other.x + self.y * other.y
@@ -55,19 +70,21 @@ class Vec:
         """A quarter turn anticlockwise."""
         return Vec(-self.y, self.x)
 
-    def turned(self, by: "Vec") -> "Vec":
-        """From the frame whose x axis is the unit vector `by`, to the world."""
-        return Vec(by.x * self.x - by.y * self.y, by.y * self.x + by.x * self.y)
+    def rotate(self, axis: "Vec") -> "Vec":
+        """From the frame whose x axis is the unit vector `axis`, to the world."""
+        return Vec(axis.x * self.x - axis.y * self.y, axis.y * self.x + axis.x * self.y)
 
-    def seen_from(self, axis: "Vec") -> "Vec":
-        """The reverse of `turned`."""
+    def inverse_rotate(self, axis: "Vec") -> "Vec":
         return Vec(axis.dot(self), axis.cross(self))
 
     def sum(self, dim: int | tuple[int, ...]) -> "Vec":
         return Vec(self.x.sum(dim), self.y.sum(dim))
 
-    def stored(self) -> "Vec":
-        return Vec(stored(self.x), stored(self.y))
+    def materialise(self) -> "Vec":
+        return Vec(materialise(self.x), materialise(self.y))
 
     def stack(self, dim: int = 0) -> Tensor:
         return torch.stack([self.x, self.y], dim)
+
+
+register_pytree_node(Vec, lambda vec: ([*vec], None), lambda components, _: Vec(*components))

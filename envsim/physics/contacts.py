@@ -1,4 +1,4 @@
-"""Contacts: inelastic impulses, one pass per substep.
+"""Speculative contacts with Jacobi mass splitting: inelastic impulses, one pass per substep.
 
 A contact acts when the bodies would otherwise overlap at the end of the substep. All contacts of a kind are
 solved at once, so a body with several of them lends each a share of its mass. A lone contact is then
@@ -10,160 +10,217 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from envsim.compile.hints import never, stored
-from envsim.config.static import Dials, Rules
-from envsim.geometry.convex import Convex
+from envsim.compile.hints import materialise, never
+from envsim.geometry.bodies import Bodies, per_part
 from envsim.geometry.vec import Vec
-from envsim.state import Load, Motion, RigidMotion
+from envsim.parts import Motion, RigidMotion
+from envsim.world import SolverParams, StaticConfig
 
 
-class Obstacles(NamedTuple):
-    """They follow their paths whatever they hit."""
+class Discs(NamedTuple):
+    """[agents, envs]."""
 
-    shape: Convex  # in the world
-    vel: Vec  # [obstacles, envs]
+    radius: Tensor
+    inverse_mass: Tensor
 
-    @staticmethod
-    def placed(packed_shapes: Tensor, packed_motion: Tensor) -> "Obstacles":
-        centre, vel = Motion.unpack(packed_motion)
-        return Obstacles(Convex.unpack(packed_shapes).moved(centre), vel)
+
+class MassProperties(NamedTuple):
+    """[payloads, envs]."""
+
+    inverse_mass: Tensor
+    inverse_inertia: Tensor | None  # None where it cannot turn
+    bounding_radius: Tensor
+
+    def inverse_effective_mass(self, arm: Vec, direction: Vec) -> Tensor:
+        """The change in the velocity at `arm` per unit of impulse, both along `direction`."""
+        if self.inverse_inertia is None:
+            return self.inverse_mass
+        return self.inverse_mass + arm.cross(direction).square() * self.inverse_inertia
+
+    def velocity_at(self, motion: RigidMotion, arm: Vec) -> Vec:
+        return motion.velocity if self.inverse_inertia is None else motion.velocity + arm.left() * motion.spin
+
+    def push(self, motion: RigidMotion, impulse: Vec, moment: Tensor) -> RigidMotion:
+        spin = motion.spin if self.inverse_inertia is None else materialise(motion.spin + moment * self.inverse_inertia)
+        return motion._replace(velocity=(motion.velocity + impulse * self.inverse_mass).materialise(), spin=spin)
+
+
+class Kinematic(NamedTuple):
+    """Bodies that keep to their paths whatever they hit."""
+
+    bodies: Bodies
+    velocity: Vec  # [bodies, envs]
+
+    def after(self, seconds: Tensor | None) -> "Kinematic":
+        if seconds is None:
+            return self
+        return self._replace(bodies=self.bodies._replace(position=self.bodies.position + self.velocity * seconds))
 
 
 class Contact(NamedTuple):
     normal: Vec  # the way that the first body is pushed
-    closing: Tensor  # m/s along the normal that must go; 0 where the contact is idle
-    slip: Tensor  # m/s of the first body over the second, left of the normal
+    normal_velocity: Tensor  # m/s of approach that must go; 0 where the contact is idle
+    tangent_velocity: Tensor  # m/s of the first body over the second, left of the normal
 
-    @staticmethod
-    def across(rules: Rules, dials: Dials, gap: Tensor, normal: Vec, velocity: Vec) -> "Contact":
-        # Deep overlaps are undone over several substeps, so that they do not fire bodies apart.
-        may_close = gap.clamp(min=-rules.agent_radius) * dials.per_h
-        return Contact(normal, stored((-velocity.dot(normal) - may_close).relu()), normal.cross(velocity))
-
-    def split(self, all_closing: Tensor) -> Tensor:
+    def shares(self, total_normal_velocity: Tensor) -> Tensor:
         """Into how many shares like this contact's a body's mass is split. The harder pressed, the larger its share."""
-        return (all_closing + 1e-9) / (self.closing + 1e-9)
-
-    def impulse(self, rules: Rules, give: Tensor | float, give_sideways: Tensor | float) -> Vec:
-        """On the first body. `give` is the change in relative velocity per unit of impulse."""
-        push = self.closing / give
-        if not rules.contact_friction:
-            return self.normal * push
-        limit = rules.contact_friction * push
-        return Vec(push, (-self.slip / give_sideways).clamp(-limit, limit)).turned(self.normal)
+        return (total_normal_velocity + 1e-9) / (self.normal_velocity + 1e-9)
 
 
-def between_agents(rules: Rules, dials: Dials, agents: Motion) -> Motion:
-    """Contacts are [agent, other, envs]. They are measured where the agents are about to be."""
-    diameter, ahead, vel = 2 * rules.agent_radius, (agents.pos + agents.vel * dials.h).stored(), agents.vel
+class Solver(NamedTuple):
+    """Each method gives the velocities after one kind of contact."""
 
-    # Into how many shares each agent's mass is split. In a plane, six neighbours are as stiff as three in a line.
-    apart = ahead[:, None] - ahead
-    neighbours = (apart.dot(apart) < diameter**2).float().sum(1) - 1  # less itself
-    if never(lambda: neighbours):
-        return agents
-    shares = stored((0.4 + 0.6 * neighbours).clamp(1, 3))
+    config: StaticConfig
+    params: SolverParams
+    discs: Discs
+    mass: MassProperties
 
-    # The order of the two agents parts coincident centres. An agent and itself get no normal.
-    index = torch.arange(ahead.x.shape[0], device=ahead.x.device, dtype=torch.float32)[:, None]
-    apart = Vec(apart.x + (index[:, None] - index).clamp(-1, 1) * 1e-7, apart.y)
-    distance = (apart.dot(apart) + 1e-20).sqrt()
-    normal, give = apart * (1 / distance), shares[:, None] + shares
-    contact = Contact(normal, (diameter - distance).relu() * dials.per_h, normal.cross(vel[:, None] - vel))
-    return Motion(agents.pos, vel + contact.impulse(rules, give, give).sum(1))
+    def between_agents(self, agents: Motion) -> Vec:
+        """Contacts are [other, agent, envs]. They are measured where the agents are about to be."""
+        (radius, inverse_mass), velocity = self.discs, agents.velocity
+        if never(lambda: radius[1:]):  # a lone agent
+            return velocity
+        ahead = (agents.position + velocity * self.params.h).materialise()
+        apart, touching = ahead - ahead[:, None], radius + radius[:, None]
+        neighbours = torch.where(apart.dot(apart) < touching.square(), 1.0, 0.0).sum(0) - 1  # less itself
+        if never(lambda: neighbours):
+            return velocity
+        # In a plane, six neighbours are as stiff as three in a line.
+        split = materialise((0.4 + 0.6 * neighbours).clamp(1, 3) * inverse_mass)
+
+        # The order of the two agents parts coincident centres. An agent and itself get no normal.
+        index = torch.arange(radius.shape[0], device=radius.device, dtype=torch.float32)[:, None]
+        apart = Vec(apart.x + (index - index[:, None]) * 1e-8, apart.y)
+        distance = (apart.dot(apart) + 1e-20).sqrt()
+        # One division serves both the normal and the inverse effective mass.
+        scale = 1 / (distance * (split + split[:, None]))
+        normal_velocity = (touching - distance).relu() * self.params.per_h
+        if self.config.contact_friction:
+            limit = self.params.contact_friction * normal_velocity
+            slip = apart.cross(velocity - velocity[:, None]) / distance
+            change = Vec(normal_velocity * scale, _within(-slip, limit) * scale).rotate(apart)
+        else:
+            change = apart * (normal_velocity * scale)
+        return (velocity + change.sum(0) * inverse_mass).materialise()
+
+    def agents_on_payloads(self, agents: Motion, payloads: RigidMotion, bodies: Bodies) -> tuple[Vec, RigidMotion]:
+        """Contacts are [agents, parts, payloads, envs]."""
+        if never(lambda: self._near_payloads(agents, payloads)):
+            return agents.velocity, payloads
+        (radius, inverse_mass), mass = (per_part(row) for row in self.discs), self.mass
+        distance, normal = bodies.nearest(agents.position)
+        distance, normal = materialise(distance), normal.materialise()
+        arm = per_part(agents.position) - normal * distance - payloads.position
+        velocity = per_part(agents.velocity) - mass.velocity_at(payloads, arm)
+        contact = self._contact(distance - radius, normal, velocity, radius)
+
+        own_total = contact.normal_velocity.sum((1, 2), keepdim=True)
+        own = inverse_mass * contact.shares(own_total) if distance.shape[1] * distance.shape[2] > 1 else inverse_mass
+        shares = contact.shares(contact.normal_velocity.sum((0, 1)))
+        along, across = (own + shares * mass.inverse_effective_mass(arm, way) for way in (normal, normal.left()))
+        impulse = self._impulse(contact, along, across).materialise()
+        payloads = mass.push(payloads, -impulse.sum((0, 1)), -arm.cross(impulse).sum((0, 1)))
+        return agents.velocity + impulse.sum((1, 2)) * self.discs.inverse_mass, payloads
+
+    def agents_on_obstacles(self, agents: Motion, obstacles: Kinematic) -> Vec:
+        """Contacts are [agents, 1, obstacles, envs]."""
+        radius, velocity = per_part(self.discs.radius), agents.velocity.materialise()
+        distance, normal = obstacles.bodies.nearest(agents.position)
+        contact = self._contact(
+            distance - radius, normal.materialise(), per_part(velocity) - obstacles.velocity, radius
+        )
+        change = self._impulse(contact, 1.0, 1.0) * contact.normal_velocity
+        return velocity + change.sum((1, 2)) * (1 / (contact.normal_velocity.sum((1, 2)) + 1e-9))
+
+    def payloads_on_scenery(self, payloads: RigidMotion, bodies: Bodies, obstacles: Kinematic | None) -> RigidMotion:
+        """The payloads' corners against walls and obstacles, and the obstacles' corners against the payloads."""
+        if obstacles is None and never(lambda: self._near_walls(payloads)):
+            return payloads
+        totals, thinnest = [], self.discs.radius[0]
+        for gap, normal, point, other_velocity in _scenery_touches(self.params, bodies, obstacles):
+            arm = point - payloads.position
+            velocity = self.mass.velocity_at(payloads, arm)
+            contact = self._contact(gap, normal, velocity - other_velocity if other_velocity else velocity, thinnest)
+            along, across = (self.mass.inverse_effective_mass(arm, way) for way in (normal, normal.left()))
+            impulse = self._impulse(contact, along, across) * contact.normal_velocity
+            terms = *impulse, arm.cross(impulse), contact.normal_velocity
+            totals.append([term.sum(tuple(range(gap.dim() - 2))) for term in terms])
+        x, y, moment, normal_velocity = (sum(column[1:], column[0]) for column in zip(*totals, strict=True))
+        share = 1 / (normal_velocity + 1e-9)
+        return self.mass.push(payloads, Vec(x, y) * share, moment * share)
+
+    def within_walls(self, velocity: Vec, low: Vec, high: Vec) -> Vec:
+        """Keeps a box from `low` to `high` inside the walls. This is exact."""
+        wall, per_h = Vec(self.params.half_width, self.params.half_depth), self.params.per_h
+        slowest, fastest = (-wall - low) * per_h, (wall - high) * per_h
+        held = Vec(velocity.x.clamp(slowest.x, fastest.x), velocity.y.clamp(slowest.y, fastest.y))
+        if not self.config.contact_friction:
+            return held
+        limit = (held - velocity).abs() * self.params.contact_friction
+        return Vec(held.x - _within(held.x, limit.y), held.y - _within(held.y, limit.x))
+
+    def _contact(self, gap: Tensor, normal: Vec, velocity: Vec, deepest: Tensor) -> Contact:
+        """An overlap beyond `deepest` is undone over several substeps, so that it does not fire the bodies apart."""
+        may_close = ((gap + deepest).relu() - deepest) * self.params.per_h
+        return Contact(normal, materialise((-velocity.dot(normal) - may_close).relu()), normal.cross(velocity))
+
+    def _impulse(self, contact: Contact, along: Tensor | float, across: Tensor | float) -> Vec:
+        """On the first body, given the pair's inverse effective mass along the normal and across it."""
+        push = contact.normal_velocity / along
+        if not self.config.contact_friction:
+            return contact.normal * push
+        friction = _within(-contact.tangent_velocity / across, self.params.contact_friction * push)
+        return Vec(push, friction).rotate(contact.normal)
+
+    def _near_payloads(self, agents: Motion, payloads: RigidMotion) -> Tensor:
+        """Where an agent might touch one in this substep."""
+        speed = (agents.velocity[:, None] - payloads.velocity).length()
+        distance = (agents.position[:, None] - payloads.position).length()
+        return distance < self._swept_radius(payloads, speed) + self.discs.radius[:, None]
+
+    def _near_walls(self, payloads: RigidMotion) -> Tensor:
+        room = torch.minimum(*(Vec(self.params.half_width, self.params.half_depth) - payloads.position.abs()))
+        return room < self._swept_radius(payloads, payloads.velocity.length())
+
+    def _swept_radius(self, payloads: RigidMotion, speed: Tensor) -> Tensor:
+        radius = self.mass.bounding_radius
+        return radius + (speed + payloads.spin.abs() * radius if self.config.payload_turns else speed) * self.params.h
 
 
-def agents_on_payload(
-    rules: Rules, dials: Dials, agents: Motion, payload: RigidMotion, load: Load, shape: Convex
-) -> tuple[Motion, RigidMotion]:
-    """Contacts are [agents, parts, envs]. `shape` is in the world."""
-    if never(lambda: _in_reach(rules, dials, agents, payload, load)):
-        return agents, payload
-    centre = agents.pos[:, None]
-    distance, normal = shape.nearest(centre)
-    arm = centre - normal * distance - payload.pos
-    velocity = agents.vel[:, None] - _velocity_at(rules, payload, arm)
-    contact = Contact.across(rules, dials, distance - rules.agent_radius, normal, velocity)
+class _Touch(NamedTuple):
+    """[..., payloads, envs]."""
 
-    per_agent = contact.closing.sum(1, keepdim=True)
-    agent_give = (contact.split(per_agent) if distance.shape[1] > 1 else 1) / rules.agent_mass
-    sharing = contact.split(per_agent.sum(0))
-    give, give_sideways = _payload_give(rules, load, arm, normal)
-    impulse = contact.impulse(rules, agent_give + sharing * give, agent_give + sharing * give_sideways).stored()
-    pushed = _pushed(rules, payload, load, -impulse.sum((0, 1)), -arm.cross(impulse).sum((0, 1)))
-    return Motion(agents.pos, agents.vel + impulse.sum(1) * (1 / rules.agent_mass)), pushed
+    gap: Tensor
+    normal: Vec  # the way that the payload is pushed
+    point: Vec
+    other_velocity: Vec | None
 
 
-def agents_on_obstacles(rules: Rules, dials: Dials, agents: Motion, obstacles: Obstacles) -> Motion:
-    """Contacts are [agents, obstacles, envs]."""
-    distance, normal = obstacles.shape.nearest(agents.pos[:, None])
-    contact = Contact.across(rules, dials, distance - rules.agent_radius, normal, agents.vel[:, None] - obstacles.vel)
-    sharing = contact.split(contact.closing.sum(1, keepdim=True))
-    change = contact.impulse(rules, sharing, sharing).stored().sum(1)
-    return Motion(agents.pos, agents.vel + change)
+def _scenery_touches(params: SolverParams, payloads: Bodies, obstacles: Kinematic | None) -> list[_Touch]:
+    corner, radius = payloads.corners().materialise(), payloads.shape.radius
+    inwards, zero = Vec(*(torch.where(axis < 0, 1.0, -1.0) for axis in corner)), torch.zeros_like(corner.x)
+    touches = [
+        _Touch(wall + corner.dot(normal) - radius, normal, corner - normal * radius, None)
+        for wall, normal in ((params.half_width, Vec(inwards.x, zero)), (params.half_depth, Vec(zero, inwards.y)))
+    ]
+    if obstacles is None:
+        return touches
+
+    def payloads_last(rows: Tensor) -> Tensor:
+        return materialise(rows.movedim(2, -2))  # [corners, parts, 1, obstacles, payloads, envs]
+
+    distance, outwards = obstacles.bodies.nearest(corner)
+    outwards, own_radius = Vec(*map(payloads_last, outwards)), radius[:, None, None]
+    point = corner[:, :, None, None] - outwards * own_radius
+    touches.append(_Touch(payloads_last(distance) - own_radius, outwards, point, obstacles.velocity[:, None]))
+
+    theirs = obstacles.bodies.corners().materialise()
+    distance, outwards = payloads.nearest(theirs)  # [corners, 1, obstacles, parts, payloads, envs]
+    distance, outwards = materialise(distance), outwards.materialise()
+    gap, point = distance - per_part(obstacles.bodies.shape.radius), per_part(theirs) - outwards * distance
+    return [*touches, _Touch(gap, -outwards, point, per_part(obstacles.velocity))]
 
 
-def payload_on_scenery(
-    rules: Rules, dials: Dials, payload: RigidMotion, load: Load, shape: Convex, obstacles: Obstacles | None
-) -> RigidMotion:
-    """The payload's corners against walls and obstacles, and the obstacles' corners against the payload."""
-    corner, radius = shape.corner, shape.radius
-    zero = torch.zeros_like(corner.x)
-    # Each entry: the gap, the way that the payload is pushed, the point of contact, the other body's velocity.
-    touches = []
-    for normal in (Vec(-corner.x.sign(), zero), Vec(zero, -corner.y.sign())):
-        touches.append((dials.wall + corner.dot(normal) - radius, normal, corner - normal * radius, Vec(zero, zero)))
-    if obstacles is not None:
-        own, own_radius = corner[:, :, None], radius[:, None]  # [edges, parts, 1, envs]
-        distance, normal = obstacles.shape.nearest(own)
-        touches.append((distance - own_radius, normal, own - normal * own_radius, obstacles.vel))
-        theirs, their_radius = obstacles.shape.corner[:, :, None], obstacles.shape.radius[:, None]
-        distance, normal = shape.nearest(theirs)
-        touches.append((distance - their_radius, -normal, theirs - normal * distance, obstacles.vel[:, None]))
-
-    sums = []
-    for gap, normal, point, other_velocity in touches:
-        arm = point - payload.pos
-        contact = Contact.across(rules, dials, gap, normal, _velocity_at(rules, payload, arm) - other_velocity)
-        impulse = contact.impulse(rules, *_payload_give(rules, load, arm, normal)).stored() * contact.closing
-        terms = impulse.x, impulse.y, arm.cross(impulse), contact.closing
-        sums.append([term.sum(tuple(range(gap.dim() - 1))) for term in terms])
-    x, y, moment, all_closing = (sum(column[1:], column[0]) for column in zip(*sums, strict=True))
-    share = 1 / (all_closing + 1e-9)
-    return _pushed(rules, payload, load, Vec(x, y) * share, moment * share)
-
-
-def within_walls(rules: Rules, dials: Dials, vel: Vec, low: Vec, high: Vec, margin: float) -> Vec:
-    """The velocity that keeps a box from `low` to `high` at least `margin` inside the walls. This is exact."""
-    room = Vec(dials.wall - margin, dials.wall - margin)
-    slowest, fastest = (-room - low) * dials.per_h, (room - high) * dials.per_h
-    held = Vec(vel.x.clamp(slowest.x, fastest.x), vel.y.clamp(slowest.y, fastest.y))
-    if not rules.contact_friction:
-        return held
-    limit_x, limit_y = ((change * rules.contact_friction).abs() for change in (held.y - vel.y, held.x - vel.x))
-    return Vec(held.x - held.x.clamp(-limit_x, limit_x), held.y - held.y.clamp(-limit_y, limit_y))
-
-
-def _in_reach(rules: Rules, dials: Dials, agents: Motion, payload: RigidMotion, load: Load) -> Tensor:
-    """[agents, envs]: might touch the payload in this substep."""
-    speed = (agents.vel - payload.vel).length()
-    speed = speed + payload.spin.abs() * load.reach if rules.turns else speed
-    return (agents.pos - payload.pos).length() < load.reach + rules.agent_radius + speed * dials.h
-
-
-def _velocity_at(rules: Rules, payload: RigidMotion, arm: Vec) -> Vec:
-    return payload.vel + arm.left() * payload.spin if rules.turns else payload.vel
-
-
-def _payload_give(rules: Rules, load: Load, arm: Vec, normal: Vec) -> tuple[Tensor, Tensor]:
-    """Change in the velocity at `arm` per unit of impulse, along the normal and across it."""
-    sliding = 1 / load.mass
-    if not rules.turns:
-        return sliding, sliding
-    turning = 1 / load.inertia
-    return sliding + arm.cross(normal).square() * turning, sliding + arm.dot(normal).square() * turning
-
-
-def _pushed(rules: Rules, payload: RigidMotion, load: Load, impulse: Vec, moment: Tensor) -> RigidMotion:
-    spin = stored(payload.spin + moment / load.inertia) if rules.turns else payload.spin
-    return RigidMotion(payload.pos, (payload.vel + impulse * (1 / load.mass)).stored(), payload.angle, spin)
+def _within(values: Tensor, limit: Tensor) -> Tensor:
+    """Clamped to +-`limit`, by a `relu`, which compiles to one instruction where `clamp` takes eight."""
+    return (limit - (limit - values.abs()).relu()).copysign(values)

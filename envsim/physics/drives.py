@@ -1,46 +1,52 @@
 """From a policy's action to a force on the floor: limits, delay, batteries, failures and the drive."""
 
-import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from envsim.config.static import Dials, Rules
 from envsim.geometry.vec import Vec
-from envsim.state import Robots, State
+from envsim.parts import Pending, Wheels
+from envsim.state import State
+from envsim.world import World
 
 
-def actuate(rules: Rules, dials: Dials, state: State, actions: Tensor) -> tuple[State, Vec, Tensor]:
-    """For actions [envs, agents, 2]: the robots' new state, then each one's force in N and effort, [agents, envs]."""
-    robots, pending = Robots(*state.robots), state.pending
-    action = Vec(*limited(rules.clips_length, Vec(actions[..., 0].T, actions[..., 1].T)).stack())
-    if len(pending):
-        action, pending = Vec(*pending[0]) * dials.tick, torch.cat([pending[1:], action.stack()[None]])
-    if rules.mortal:
-        action = action * state.alive.T
-    effort = action.length() / math.sqrt(2)
-    if rules.mortal:
+class Actuation(NamedTuple):
+    state: State  # with the drives moved on, and the bodies where they were
+    force: Vec  # [agents, envs] in N
+    effort: Tensor  # [agents, envs]
+
+
+def actuate(world: World, state: State, actions: Vec) -> Actuation:
+    """`actions` are [agents, envs]."""
+    params, action = world.params, clip_action(actions, world.config.clips_length)
+    if "pending" in state:
+        queue = Vec(*(torch.cat([old, new[None]]) for old, new in zip(state.pending.actions, action, strict=True)))
+        action, state = queue[0], state.replace(pending=Pending(queue[1:]))
+    effort = action.length() * params.effort
+    if "power" in state:
         # The last drop of charge pays for only part of a step.
-        paid = torch.minimum(effort, robots.charge * robots.battery)
-        charge = (robots.charge - effort / robots.battery).relu()
-        action, effort, robots = action * (paid / effort.clamp(min=1e-12)), paid, robots._replace(charge=charge)
-    if rules.differential:
-        robots = robots._replace(heading=_steered(dials, robots.heading, action))
-        forward = Vec.at_angle(robots.heading)
+        power = state.power
+        paid = torch.where(state.alive.T, torch.minimum(effort, power.charge * power.battery), 0.0)
+        charge = torch.where(state.alive.T, (power.charge - effort / power.battery).relu(), power.charge)
+        action, effort = action * (paid / effort.clamp(min=1e-12)), paid
+        state = state.replace(power=power._replace(charge=charge))
+    if "wheels" in state:
+        state = state.replace(wheels=Wheels(_steer(state.wheels.heading, action, params.turn)))
+        forward = Vec.at_angle(state.wheels.heading)
         action = forward * action.dot(forward)
-    packed = torch.stack(robots) if rules.mortal or rules.differential else state.robots
-    return state._replace(robots=packed, pending=pending), action * state.capacity, effort
+    return Actuation(state, action * state.agent_properties.capacity, effort)
 
 
-def limited(by_length: bool, action: Vec) -> Vec:
+def clip_action(action: Vec, by_length: bool) -> Vec:
     if not by_length:
         return Vec(action.x.clamp(-1, 1), action.y.clamp(-1, 1))
     action = action * (1 / torch.maximum(action.x.abs(), action.y.abs()).clamp(min=1))  # keeps the square finite
     return action * (1 / action.length().clamp(min=1))
 
 
-def _steered(dials: Dials, heading: Tensor, wanted: Vec) -> Tensor:
+def _steer(heading: Tensor, wanted: Vec, most: Tensor) -> Tensor:
     """The low-level controller: lines the wheels up with the force, forwards or in reverse, whichever is nearer."""
-    local = wanted.seen_from(Vec.at_angle(heading))
+    local = wanted.inverse_rotate(Vec.at_angle(heading))
     error = torch.atan2(torch.where(local.x < 0, -local.y, local.y), local.x.abs())
-    return heading + error.clamp(-dials.turn, dials.turn)
+    return heading + error.clamp(-most, most)

@@ -1,56 +1,73 @@
-"""Dry friction between the payload and the floor, spread evenly over its area."""
+"""Dry friction between a payload and the floor, spread evenly over its area."""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from envsim.compile.hints import stored
-from envsim.config.static import Dials, Rules
+from envsim.compile.hints import materialise, never
+from envsim.geometry.library import Footprint
 from envsim.geometry.vec import Vec
-from envsim.state import Load, RigidMotion
+from envsim.parts import RigidMotion
+from envsim.state import State
 
 TINY = 1e-20
 
 
-def slowed_by_floor(
-    rules: Rules, dials: Dials, payload: RigidMotion, load: Load, footprint: Tensor | None
-) -> RigidMotion:
-    """After one substep. It never gains energy, and where friction can hold it, it stops dead."""
-    braking = load.friction / load.mass * dials.friction_time  # m/s
-    estimate = _on_ellipsoid(payload, load, braking)
-    if footprint is None:  # it cannot turn, and for sliding alone the estimate is exact
-        return estimate
-    return _on_patches(payload, estimate, load, braking, rules.distinct(footprint))
+class FloorFriction(NamedTuple):
+    """[payloads, envs]."""
 
+    braking: Tensor  # m/s that a pure slide loses in a substep
+    lever: Tensor  # m: the floor holds its force times this against turning
+    gyration: Tensor  # m
+    size: Tensor  # m
+    footprint: Footprint | None  # None where it cannot turn
 
-def _on_ellipsoid(payload: RigidMotion, load: Load, braking: Tensor) -> RigidMotion:
-    """Takes the impulses that the floor can give to fill an ellipsoid, which is exact for a pure slide or spin."""
-    spin_braking = load.mass * load.lever.square() / load.inertia  # times as much, on the rim speed
-    speed_squared, rim_speed = payload.vel.dot(payload.vel), payload.spin * load.lever
-    momentum = (speed_squared + (rim_speed / spin_braking).square() + TINY).sqrt()
-    slip = (1 - braking / momentum).relu() * (speed_squared + rim_speed.square()).sqrt()
-    sliding, spinning = (slip / (slip + loss + TINY) for loss in (braking, braking * spin_braking))
-    return payload._replace(vel=(payload.vel * sliding).stored(), spin=stored(payload.spin * spinning))
+    @staticmethod
+    def of(state: State, friction_time: Tensor, turns: bool) -> "FloorFriction":
+        properties, radii = state.payload_properties, state.payload_radii
+        footprint = state.shapes.footprint_of(properties.shape) if turns else None
+        return FloorFriction(
+            properties.friction * friction_time, radii.mean, radii.gyration, properties.size, footprint
+        )
 
+    def slow(self, motion: RigidMotion, axis: Vec) -> RigidMotion:
+        """After one substep. It never gains energy, and where friction can hold it, it stops dead."""
+        if never(lambda: motion.velocity.x.abs() + motion.velocity.y.abs() + motion.spin.abs()):
+            return motion
+        estimate = self._on_ellipsoid(motion)
+        if self.footprint is None:  # for sliding alone the estimate is exact
+            return estimate
+        return self._on_patches(motion, estimate, axis, self.footprint)
 
-def _on_patches(
-    payload: RigidMotion, estimate: RigidMotion, load: Load, braking: Tensor, footprint: Tensor
-) -> RigidMotion:
-    """The ellipsoid resists turning nearly twice too much while the payload slides, so sum over patches instead.
+    def _on_ellipsoid(self, motion: RigidMotion) -> RigidMotion:
+        """The ellipsoidal limit surface, which is exact for a pure slide or a pure spin."""
+        spin_braking = (self.lever / self.gyration).square()  # times as much, on the rim speed
+        speed_squared, rim_speed = motion.velocity.dot(motion.velocity), motion.spin * self.lever
+        momentum = (speed_squared + (rim_speed / spin_braking).square() + TINY).sqrt()
+        slip = materialise((1 - self.braking / momentum).relu() * (speed_squared + rim_speed.square()).sqrt())
+        sliding, spinning = (slip / (slip + loss + TINY) for loss in (self.braking, self.braking * spin_braking))
+        return motion._replace(
+            velocity=(motion.velocity * sliding).materialise(), spin=materialise(motion.spin * spinning)
+        )
 
-    Each patch acts as the damper that gives its full friction at the estimated speed. That leaves three linear
-    equations, per unit of mass and in the payload's frame.
-    """
-    place, share, blur = Vec(footprint[0], footprint[1]), footprint[2], footprint[3]
-    axis = Vec.at_angle(payload.angle).stored()
-    slip = estimate.vel.seen_from(axis).stored() + place.left() * estimate.spin
-    damping = share * (slip.dot(slip) + (blur * estimate.spin).square() + TINY).rsqrt()
-    gyration_squared = load.inertia / load.mass
-    sliding = 1 + braking * damping.sum(0)
-    coupling = (place.left() * damping).sum(0) * (braking / sliding)
-    turning = gyration_squared + braking * (damping * (place.dot(place) + blur.square())).sum(0)
+    def _on_patches(self, motion: RigidMotion, estimate: RigidMotion, axis: Vec, patches: Footprint) -> RigidMotion:
+        """The ellipsoid resists turning nearly twice too much while the payload slides, so sum over patches instead.
 
-    vel = payload.vel.seen_from(axis)
-    spin = stored((gyration_squared * payload.spin - coupling.dot(vel)) / (turning - coupling.dot(coupling) * sliding))
-    vel = (vel * (1 / sliding) - coupling * spin).turned(axis)
-    moves = estimate.vel.dot(estimate.vel) + estimate.spin.square() > 0
-    return payload._replace(vel=vel * moves, spin=torch.where(moves, spin, 0.0))
+        Each patch acts as the damper that gives its full friction at the estimated speed. That leaves three linear
+        equations, per unit of mass, in the payload's frame and with its size as the unit of the arms.
+        """
+        arm, edge_speed = patches.centre.left(), materialise(estimate.spin * self.size)
+        slip = estimate.velocity.inverse_rotate(axis).materialise() + arm * edge_speed
+        damping = patches.share / (slip.dot(slip) + (patches.blur * edge_speed).square() + TINY).sqrt()
+        inertia = (self.gyration / self.size).square()
+        sliding = materialise(1 + self.braking * damping.sum(0))
+        coupling = ((arm * damping).sum(0) * (self.braking / sliding)).materialise()
+        turning = inertia + self.braking * (damping * (arm.dot(arm) + patches.blur.square())).sum(0)
+
+        velocity = motion.velocity.inverse_rotate(axis)
+        momentum = inertia * motion.spin * self.size - coupling.dot(velocity)
+        edge_speed = materialise(momentum / (turning - coupling.dot(coupling) * sliding))
+        velocity = (velocity * (1 / sliding) - coupling * edge_speed).rotate(axis)
+        moves = torch.where(estimate.velocity.dot(estimate.velocity) + estimate.spin.square() > 0, 1.0, 0.0)
+        return motion._replace(velocity=velocity * moves, spin=edge_speed / self.size * moves)

@@ -1,94 +1,122 @@
-"""Moves the bodies through one step, in substeps of drive, drag, contacts and floor friction."""
+"""Moves the bodies through one step, in semi-implicit Euler substeps of drive, drag, contacts and floor friction."""
 
-import functools
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from envsim.compile.hints import Named, repeat, stored
-from envsim.config.static import Dials, Rules
-from envsim.geometry.convex import Convex
+from envsim.compile.hints import repeat
+from envsim.geometry.bodies import Bodies
 from envsim.geometry.vec import Vec
-from envsim.physics import contacts
-from envsim.physics.friction import slowed_by_floor
-from envsim.state import Load, Motion, Paths, RigidMotion, Robots, State
+from envsim.parts import Motion, Obstacles, RigidMotion
+from envsim.physics.contacts import Discs, Kinematic, MassProperties, Solver
+from envsim.physics.friction import FloorFriction
+from envsim.state import State
+from envsim.world import World
 
 
-def move(rules: Rules, packed_dials: Tensor, substeps: Tensor, state: State, force: Vec) -> tuple[Tensor, Tensor]:
-    """`state.agents` and `state.payload` after a step under `force`, [agents, envs] in N."""
-    moved = repeat(functools.partial(_substep, rules), substeps, *_prepared(rules, packed_dials, state, force))
-    return moved["agents"], moved["payload"]
+class Moving(NamedTuple):
+    """What a substep changes."""
+
+    agents: Motion
+    payloads: RigidMotion
+    time: Tensor | None  # s since the step began, if obstacles move
 
 
-def stages(rules: Rules, packed_dials: Tensor, substeps: int, state: State, force: Vec) -> Iterator[Named]:
-    """How things stand before each substep of `move`."""
-    moving, given = _prepared(rules, packed_dials, state, force)
-    for _ in range(substeps):
-        yield given | moving
-        moving = _substep(rules, given | moving)
+class Tyres(NamedTuple):
+    """[agents, envs]."""
+
+    axle: Vec
+    grip: Tensor  # m/s of sideways speed that they remove in a substep
 
 
-def _prepared(rules: Rules, packed_dials: Tensor, state: State, force: Vec) -> tuple[Named, Named]:
-    """What a substep changes, and what it only reads."""
-    dials = Dials(*packed_dials)
-    given = {
-        "agents": state.agents,
-        "payload": state.payload,
-        "dials": packed_dials,
-        "load": state.load,
-        "shape": state.payload_shape,
-        "kick": (force * (dials.impulse_time / rules.agent_mass)).stack(),
-    }
-    if state.footprint.shape[1]:
-        given["footprint"] = state.footprint
-    if rules.differential:
-        given["axle"] = Vec.at_angle(Robots(*state.robots).heading).left().stack()
-    if state.obstacle_paths.shape[1]:
-        paths = Paths(*state.obstacle_paths)
-        centre = paths.centre(state.steps)
-        given["obstacles"] = Motion(centre, (paths.centre(state.steps + 1) - centre) * dials.per_dt).pack()
-        given["obstacle_shapes"] = state.obstacle_shapes
-        if rules.one_obstacle_at_a_time:
-            gaps = Convex.unpack(state.obstacle_shapes).nearest(RigidMotion.unpack(state.payload).pos - centre)[0]
-            index = torch.arange(gaps.shape[0], device=gaps.device)[:, None]
-            given["is_nearest"] = (index == gaps.argmin(0)).float()
-            given["nearest_shape"] = (state.obstacle_shapes * given["is_nearest"]).sum(2, keepdim=True)
-    moving = {name: given.pop(name) for name in ["agents", "payload"] + ["obstacles"] * rules.moving_obstacles}
-    return moving, given
+class Fixed(NamedTuple):
+    """What holds for a whole step. Obstacles are where they were as it began."""
+
+    solver: Solver
+    kick: Vec  # [agents, envs]: m/s that the drives add in a substep
+    tyres: Tyres | None
+    payloads: Bodies
+    extent: tuple[Vec, Vec] | None  # the payloads' bounds about their centroids, where only walls meet them squarely
+    floor: FloorFriction | None
+    obstacles: Kinematic | None
+    obstacles_by_payload: Kinematic | None  # those that it may touch
 
 
-def _substep(rules: Rules, now: Named) -> Named:
-    dials, load = Dials(*now["dials"]), Load(*now["load"])
-    agents, payload = Motion.unpack(now["agents"]), RigidMotion.unpack(now["payload"])
-    shape = rules.payload_outline(now["shape"], payload)
-    moved, obstacles, by_payload = {}, None, None
-    if "obstacles" in now:
-        path = Motion.unpack(now["obstacles"])
-        obstacles = by_payload = contacts.Obstacles.placed(now["obstacle_shapes"], now["obstacles"])
-        if rules.one_obstacle_at_a_time:
-            nearest_path = stored((now["obstacles"] * now["is_nearest"]).sum(1, keepdim=True))
-            by_payload = contacts.Obstacles.placed(now["nearest_shape"], nearest_path)
-        moved["obstacles"] = Motion(path.pos + path.vel * dials.h, path.vel).pack()
+def integrate(world: World, state: State, force: Vec) -> State:
+    """The state after a step under `force`, [agents, envs] in N."""
+    moved = repeat(substep, world.substeps, *begin(world, state, force))
+    return state.replace(agents=moved.agents, payloads=moved.payloads)
 
-    vel = agents.vel * dials.decay + Vec(*now["kick"])
-    if rules.differential:
-        axle = Vec(*now["axle"])
-        vel = vel - axle * vel.dot(axle).clamp(-dials.grip, dials.grip)
-    payload = payload._replace(vel=payload.vel * dials.decay, spin=payload.spin * dials.decay)
+
+def begin(world: World, state: State, force: Vec) -> tuple[Moving, Fixed]:
+    config, params, payloads = world.config, world.params, state.payload_bodies()
+    discs = Discs(state.agent_properties.radius, 1 / state.agent_properties.mass)
+    radii, inverse_mass = state.payload_radii, 1 / state.payload_properties.mass
+    inverse_inertia = inverse_mass / radii.gyration.square() if config.payload_turns else None
+    solver = Solver(config, world.solver, discs, MassProperties(inverse_mass, inverse_inertia, radii.bounding))
+
+    per_newton = params.impulse_time * discs.inverse_mass
+    tyres = Tyres(Vec.at_angle(state.wheels.heading).left(), params.grip * per_newton) if "wheels" in state else None
+    floor = FloorFriction.of(state, params.friction_time, config.payload_turns) if config.floor_friction else None
+    obstacles = by_payload = extent = None
+    if "obstacles" in state:
+        velocity = state.obstacles.velocity(state.episode.steps, params.dt)
+        obstacles = by_payload = Kinematic(state.obstacle_bodies(), velocity)
+        if config.obstacles_far_apart:
+            by_payload = _nearest_obstacle(state, obstacles)
+    elif not config.payload_turns:
+        low, high = payloads.bounds()
+        extent = low - payloads.position, high - payloads.position
+    fixed = Fixed(solver, force * per_newton, tyres, payloads, extent, floor, obstacles, by_payload)
+    return Moving(state.agents, state.payloads, torch.zeros_like(params.dt) if config.moving_obstacles else None), fixed
+
+
+def substep(now: Moving, fixed: Fixed) -> Moving:
+    solver, position, payloads = fixed.solver, now.agents.position, now.payloads
+    h, decay, turns = solver.params.h, solver.params.decay, solver.config.payload_turns
+    axis = Vec.at_angle(payloads.angle).materialise() if turns else fixed.payloads.axis
+    bodies = Bodies(fixed.payloads.shape, payloads.position, axis)
+
+    velocity = now.agents.velocity * decay + fixed.kick
+    if fixed.tyres:
+        velocity = velocity - fixed.tyres.axle * velocity.dot(fixed.tyres.axle).clamp(
+            -fixed.tyres.grip, fixed.tyres.grip
+        )
+    payloads = payloads._replace(velocity=payloads.velocity * decay, spin=payloads.spin * decay)
 
     # Each stage sees the result of the one before, and the least yielding contacts come last.
-    agents = contacts.between_agents(rules, dials, Motion(agents.pos, vel))
-    agents, payload = contacts.agents_on_payload(rules, dials, agents, payload, load, shape)
-    if obstacles is not None:
-        agents = contacts.agents_on_obstacles(rules, dials, agents, obstacles)
-    vel = contacts.within_walls(rules, dials, agents.vel, agents.pos, agents.pos, rules.agent_radius)
-    if rules.turns or obstacles is not None:
-        payload = contacts.payload_on_scenery(rules, dials, payload, load, shape, by_payload)
+    velocity = solver.between_agents(Motion(position, velocity))
+    velocity, payloads = solver.agents_on_payloads(Motion(position, velocity), payloads, bodies)
+    if fixed.obstacles:
+        velocity = solver.agents_on_obstacles(Motion(position, velocity), fixed.obstacles.after(now.time))
+    radius = Vec(solver.discs.radius, solver.discs.radius)
+    velocity = solver.within_walls(velocity, position - radius, position + radius)
+    if fixed.extent:
+        low, high = (payloads.position + corner for corner in fixed.extent)
+        payloads = payloads._replace(velocity=solver.within_walls(payloads.velocity, low, high))
     else:
-        payload = payload._replace(vel=contacts.within_walls(rules, dials, payload.vel, *shape.bounds(), 0.0))
-    if rules.floor_friction:
-        payload = slowed_by_floor(rules, dials, payload, load, now.get("footprint"))
+        near = fixed.obstacles_by_payload
+        payloads = solver.payloads_on_scenery(payloads, bodies, near.after(now.time) if near else None)
+    if fixed.floor:
+        payloads = fixed.floor.slow(payloads, axis)
 
-    payload = payload._replace(pos=payload.pos + payload.vel * dials.h, angle=payload.angle + payload.spin * dials.h)
-    return moved | {"agents": Motion(agents.pos + vel * dials.h, vel).pack(), "payload": payload.pack()}
+    payloads = payloads._replace(
+        position=payloads.position + payloads.velocity * h, angle=payloads.angle + payloads.spin * h
+    )
+    return Moving(Motion(position + velocity * h, velocity), payloads, None if now.time is None else now.time + h)
+
+
+def _nearest_obstacle(state: State, obstacles: Kinematic) -> Kinematic:
+    """To the payload, as [1, envs]."""
+    gaps = obstacles.bodies.nearest(state.payloads.position)[0].amin((0, 1))
+    index = torch.arange(len(gaps), device=gaps.device)[:, None]
+    is_nearest = torch.where(index == gaps.argmin(0), 1.0, 0.0)
+
+    def of_nearest(rows: Vec) -> Vec:
+        return (rows * is_nearest).sum(0)[None]
+
+    nearest: Obstacles = State(
+        {"obstacles": (state.tensor("obstacles") * is_nearest).sum(1, True)}, state.shapes
+    ).obstacles
+    return Kinematic(nearest.at(of_nearest(obstacles.bodies.position)), of_nearest(obstacles.velocity))

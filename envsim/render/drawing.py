@@ -1,24 +1,20 @@
-"""Pictures and GIFs of episodes, drawn without a display."""
+"""Draws the frames of an episode."""
 
-import io
 import math
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import torch
 from PIL import Image, ImageDraw, ImageFont
 
-from envsim.config.task import Task
+from envsim.config.task import Arena, Task
 from envsim.episodes import Frame
-from envsim.files import write_atomically
-from envsim.geometry.convex import Convex
-from envsim.state import Robots
+from envsim.geometry.bodies import Bodies
+from envsim.geometry.vec import Vec
 from envsim.terms.observations import observation_layout
+from envsim.world import ray_directions
 
 SUPERSAMPLING = 2
-MAX_FRAMES = 150  # longer episodes skip steps
-FRAME_MS, LAST_FRAME_MS = 40, 1200
 HEADER = 0.07  # of the picture's width
 MARGIN = 0.02
 ARROW_LENGTH = 0.13  # m, at full action
@@ -34,14 +30,17 @@ Point = tuple[float, float]
 
 
 class Painter:
-    """Draws one episode, in metres. Trails grow on a backdrop, so a frame costs the same however late it is."""
+    """RNG one episode, in metres. Trails grow on a backdrop, so a frame costs the same however late it is."""
 
-    def __init__(self, task: Task, arena: float, frames: Sequence[Frame], title: str, lidar: bool, width: int) -> None:
+    def __init__(self, task: Task, arena: Arena, frames: Sequence[Frame], title: str, lidar: bool, width: int) -> None:
         self._task, self._frames, self._title = task, frames, title
         self._ranges = observation_layout(task).get("ranges") if lidar else None
-        self._width, self._wall = width * SUPERSAMPLING, arena / 2
-        self._scale = self._width * (1 - 2 * MARGIN) / arena  # pixels per metre
-        self._centre = self._width / 2, self._width * (0.5 + HEADER - MARGIN)
+        self._width, self._wall = width * SUPERSAMPLING, np.array(arena) / 2
+        # Pixels per metre. A deep arena gets a picture that is at most half again as high as it is wide.
+        self._scale = self._width * (1 - 2 * MARGIN) / max(arena.width, arena.depth / 1.5)
+        self._height = round(self._width * (HEADER + MARGIN) + arena.depth * self._scale)
+        self._centre = self._width / 2, self._width * HEADER + arena.depth / 2 * self._scale
+        self._rays = ray_directions(task.lidar.rays).stack(-1).numpy()
         self._line = max(2, round(self._width / 480))
         self._font = ImageFont.load_default(self._width * 0.036)
         self._backdrop, self._trailed = self._floor(), 0
@@ -53,32 +52,36 @@ class Painter:
         draw = ImageDraw.Draw(picture)
         if self._ranges:
             self._lidar_fan(draw, frame)
-        self._body(draw, frame.state.obstacles_in_world(), OBSTACLE, OBSTACLE_EDGE)
-        self._body(draw, frame.state.payload_in_world(), PAYLOAD, PAYLOAD_EDGE)
+        if "obstacles" in frame.state:
+            self._body(draw, frame.state.obstacle_bodies(), OBSTACLE, OBSTACLE_EDGE)
+        self._body(draw, frame.state.payload_bodies(), PAYLOAD, PAYLOAD_EDGE)
         self._agents(draw, frame)
         self._caption(draw, index)
         return picture.reduce(SUPERSAMPLING)
 
     def ghost(self, index: int) -> None:
         """Leaves the payload's pose at one step on the backdrop."""
-        self._body(ImageDraw.Draw(self._backdrop), self._frames[index].state.payload_in_world(), FLOOR, PAYLOAD_TRAIL)
+        self._body(ImageDraw.Draw(self._backdrop), self._frames[index].state.payload_bodies(), FLOOR, PAYLOAD_TRAIL)
 
     def _pixel(self, point: Sequence[float]) -> Point:
         return self._centre[0] + point[0] * self._scale, self._centre[1] - point[1] * self._scale
 
     def _floor(self) -> Image.Image:
-        picture = Image.new("RGB", (self._width, round(self._width * (1 + HEADER - MARGIN))), PAPER)
-        draw, wall, state = ImageDraw.Draw(picture), self._wall, self._frames[0].state
-        arena = self._pixel((-wall, wall)), self._pixel((wall, -wall))
+        picture = Image.new("RGB", (self._width, self._height), PAPER)
+        draw, (right, top), state = ImageDraw.Draw(picture), self._wall, self._frames[0].state
+        arena = self._pixel((-right, top)), self._pixel((right, -top))
         draw.rectangle(arena, FLOOR)
-        for line in np.arange(-math.floor(2 * wall), 2 * wall) / 2:  # every half metre
-            draw.line([self._pixel((line, -wall)), self._pixel((line, wall))], GRID, self._line)
-            draw.line([self._pixel((-wall, line)), self._pixel((wall, line))], GRID, self._line)
+        for x in np.arange(-math.floor(2 * right), 2 * right) / 2:  # every half metre
+            draw.line([self._pixel((x, -top)), self._pixel((x, top))], GRID, self._line)
+        for y in np.arange(-math.floor(2 * top), 2 * top) / 2:
+            draw.line([self._pixel((-right, y)), self._pixel((right, y))], GRID, self._line)
         goal = state.goal_pos[0].tolist()
         draw.circle(self._pixel(goal), self._task.goal.radius * self._scale, GOAL_FILL, GOAL, self._line)
         if self._task.goal.heading is not None:  # show the payload as it should lie
-            pose = torch.cat([state.goal[:2], state.payload[2:4], state.goal[2:], state.payload[5:]])
-            self._body(draw, state._replace(payload=pose).payload_in_world(), GOAL_FILL, GOAL)
+            posed = state.payload_bodies()._replace(
+                position=state.goals.position, axis=Vec.at_angle(state.goals.heading)
+            )
+            self._body(draw, posed, GOAL_FILL, GOAL)
         draw.rectangle(arena, outline=INK, width=self._line)
         return picture
 
@@ -92,11 +95,12 @@ class Painter:
         draw.line([self._pixel(state.payload_pos[0].tolist()) for state in states], PAYLOAD, 2 * self._line, "curve")
         self._trailed = index
 
-    def _body(self, draw: ImageDraw.ImageDraw, shape: Convex, fill: str, edge: str) -> None:
+    def _body(self, draw: ImageDraw.ImageDraw, bodies: Bodies, fill: str, edge: str) -> None:
         """Edges first and fills over them, so that the parts of a union show one outline."""
-        polygons = shape.corner.stack(-1)[:, :, 0].transpose(0, 1).tolist()
+        polygons = bodies.corners().stack(-1)[..., 0, :].flatten(1, 2).transpose(0, 1).tolist()
+        radii = bodies.shape.radius[..., 0].flatten().tolist()
         parts = [
-            ([self._pixel(p) for p in part], r) for part, r in zip(polygons, shape.radius[:, 0].tolist(), strict=True)
+            ([self._pixel(corner) for corner in part], radius) for part, radius in zip(polygons, radii, strict=True)
         ]
         for colour, grown in ((edge, self._line), (fill, 0)):
             for corners, radius in parts:
@@ -110,8 +114,7 @@ class Painter:
     def _lidar_fan(self, draw: ImageDraw.ImageDraw, frame: Frame) -> None:
         """Of the first agent. Rays that hit nothing are cut at the walls."""
         origin, ranges = frame.state.agent_pos[0, 0].cpu().numpy(), frame.obs[0, self._ranges].cpu().numpy()
-        angles = np.linspace(0, 2 * np.pi, len(ranges), endpoint=False)
-        rays = np.stack([np.cos(angles), np.sin(angles)], 1)
+        rays = self._rays
         to_walls = ((self._wall - origin * np.sign(rays)) / np.maximum(np.abs(rays), 1e-9)).min(1)
         ends = origin + rays * np.minimum(ranges, to_walls)[:, None]
         for end, hit in sorted(
@@ -122,17 +125,18 @@ class Painter:
                 draw.circle(self._pixel(end), 1.5 * self._line, HIT)
 
     def _agents(self, draw: ImageDraw.ImageDraw, frame: Frame) -> None:
-        radius = max(self._task.agents.radius * self._scale, 2 * self._line)
         state = frame.state
+        radii = (state.agent_radius[0] * self._scale).clamp(min=2 * self._line).tolist()
         centres, alive = [self._pixel(point) for point in state.agent_pos[0].tolist()], state.alive[0].tolist()
-        for centre, (x, y), is_alive in zip(centres, frame.actions.clamp(-1, 1).tolist(), alive, strict=True):
+        for centre, radius, (x, y), is_alive in zip(
+            centres, radii, frame.actions.clamp(-1, 1).tolist(), alive, strict=True
+        ):
             if is_alive and math.hypot(x, y) > 0.1:
                 self._arrow(draw, centre, math.atan2(-y, x), radius + math.hypot(x, y) * ARROW_LENGTH * self._scale)
-        headings = Robots(*state.robots).heading[:, 0].tolist()
-        for centre, heading, is_alive in zip(centres, headings, alive, strict=True):
+        for index, (centre, radius, is_alive) in enumerate(zip(centres, radii, alive, strict=True)):
             draw.circle(centre, radius, AGENT if is_alive else DEAD)
-            if self._task.agents.drive == "differential":
-                draw.line([centre, _towards(centre, -heading, radius)], PAPER, self._line)
+            if "wheels" in state:
+                draw.line([centre, _towards(centre, -state.agent_heading[0, index].item(), radius)], PAPER, self._line)
 
     def _arrow(self, draw: ImageDraw.ImageDraw, start: Point, angle: float, length: float) -> None:
         tip, head = _towards(start, angle, length), 5 * self._line
@@ -141,7 +145,7 @@ class Painter:
 
     def _caption(self, draw: ImageDraw.ImageDraw, index: int) -> None:
         counter, colour = f"step {index}", INK
-        if self._frames[index].state.reward_sums[0, 0]:
+        if self._frames[index].state.success:
             counter, colour = f"delivered in {index} steps", GOAL
         elif index == self._task.max_steps:
             counter, colour = f"timed out at {index}", ARROW
@@ -152,18 +156,3 @@ class Painter:
 
 def _towards(start: Point, angle: float, distance: float) -> Point:
     return start[0] + distance * math.cos(angle), start[1] + distance * math.sin(angle)
-
-
-def shown_steps(count: int) -> list[int]:
-    """Which of `count` frames a GIF shows: evenly spaced, and always the last."""
-    return [*range(0, count - 1, math.ceil(count / MAX_FRAMES)), count - 1]
-
-
-def write_gif(path: Path, pictures: Sequence[Image.Image]) -> None:
-    """One palette for all frames, so that nothing flickers and only what moves is stored."""
-    samples = [np.asarray(pictures[index]) for index in (0, len(pictures) // 2, -1)]
-    palette = Image.fromarray(np.concatenate(samples)).quantize(255, Image.Quantize.MEDIANCUT)
-    first, *rest = (picture.quantize(palette=palette, dither=Image.Dither.NONE) for picture in pictures)
-    buffer, durations = io.BytesIO(), [FRAME_MS] * len(rest) + [LAST_FRAME_MS]
-    first.save(buffer, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
-    write_atomically(path, buffer.getvalue())

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from envsim.config.limits import top_speed
-from envsim.config.task import Task
+from envsim.config.task import Arena, Task
 from envsim.errors import InputError
 
 AGENTS_PER_COLUMN = 16  # keeps a crowd looking random, while there is room
-LONGEST_DEAL = 16  # steps
+LONGEST_REFILL = 16  # steps
+GROWTH, MOST_GROWTH = 1.05, 100
 
 
 class Region(NamedTuple):
@@ -18,21 +19,37 @@ class Region(NamedTuple):
     bottom: float
     top: float
 
-    @staticmethod
-    def of(x: tuple[float, float], y: tuple[float, float], scale: float, limit: float) -> "Region":
-        """The ranges, scaled, then held within +-`limit`."""
-        return Region(*(min(max(value * scale, -limit), limit) for value in (*x, *y)))
-
-    def between(self, left: float, right: float) -> "Region":
-        return self._replace(left=min(max(self.left, left), right), right=min(max(self.right, left), right))
-
     @property
     def width(self) -> float:
         return self.right - self.left
 
     @property
-    def height(self) -> float:
+    def depth(self) -> float:
         return self.top - self.bottom
+
+    def scaled(self, factor: float) -> "Region":
+        return Region(*(side * factor for side in self))
+
+    def grown(self, margin: float) -> "Region":
+        return Region(self.left - margin, self.right + margin, self.bottom - margin, self.top + margin)
+
+    def within(self, other: "Region") -> "Region":
+        """Their overlap. If there is none, its width or depth is negative."""
+        left, bottom = max(self.left, other.left), max(self.bottom, other.bottom)
+        return Region(left, min(self.right, other.right), bottom, min(self.top, other.top))
+
+    def gap(self, other: "Region") -> float:
+        overlap = self.within(other)
+        return math.hypot(min(overlap.width, 0), min(overlap.depth, 0))
+
+
+def hull(*regions: Region) -> Region:
+    lefts, rights, bottoms, tops = zip(*regions, strict=True)
+    return Region(min(lefts), max(rights), min(bottoms), max(tops))
+
+
+def floor_of(arena: Arena) -> Region:
+    return Region(-arena.width / 2, arena.width / 2, -arena.depth / 2, arena.depth / 2)
 
 
 class Lattice(NamedTuple):
@@ -45,13 +62,14 @@ class Lattice(NamedTuple):
 
 @dataclass(frozen=True)
 class Regions:
-    arena: float  # m; larger than the task's where random obstacles need the room
+    arena: Arena  # larger than the task's where random obstacles need the room
     agents: Region
     agent_columns: int
     payload: Region
     goal: Region
     lattice: Lattice
-    shortest_episode: int  # steps that no team can beat, up to LONGEST_DEAL
+    in_a_row: bool  # agents, payload and goal lie left to right, so that no draw of theirs can meet
+    shortest_episode: int  # steps that no team can beat, up to LONGEST_REFILL
 
 
 def obstacle_spacing(task: Task) -> float:
@@ -61,46 +79,64 @@ def obstacle_spacing(task: Task) -> float:
 
 def payload_clearance(task: Task) -> float:
     """From the payload's centre to any obstacle at the start: room for it at any angle, and for a pusher."""
-    return task.payload.largest_reach + 4 * task.agents.radius
+    return task.payload.bounding_radius + 4 * task.agents.radius[1]
 
 
 def crush_clearance(task: Task) -> float:
     """Around a moving obstacle. Nothing stops one, so whatever it pinned would be crushed."""
-    return 2 * task.payload.largest_reach + 4 * task.agents.radius
+    return 2 * task.payload.bounding_radius + 4 * task.agents.radius[1]
+
+
+def goal_clearance(task: Task) -> float:
+    """From the payload's centre to the goal's at the start, so that no episode begins finished."""
+    touching = task.payload.bounding_radius if task.goal.delivered_when == "touching" else 0
+    return task.goal.radius + touching + task.agents.radius[1]
 
 
 def plan_regions(task: Task) -> Regions:
     """Refuses a layout that cannot fit."""
-    scale, lattice = _grow_arena(task)
-    wall, radius, reach = scale * task.arena / 2, task.agents.radius, task.payload.largest_reach
-    if payload_clearance(task) >= wall:
-        raise InputError(f"a payload of {task.payload.largest_size:g} m does not fit an arena of {2 * wall:g} m")
+    given = {name: Region(*getattr(task, name).x, *getattr(task, name).y) for name in ("agents", "payload", "goal")}
+    is_ordered = given["agents"].right <= given["payload"].left and given["payload"].right <= given["goal"].left
+    scale, arena, lattice = _grow(task, given, is_ordered)
+    if payload_clearance(task) >= min(arena) / 2:
+        sides = " x ".join(f"{side:g}" for side in arena)
+        raise InputError(f"a payload of {task.payload.largest_size:g} m does not fit an arena of {sides} m")
 
-    agents = Region.of(task.agents.x, task.agents.y, scale, wall - radius)
-    goal = Region.of(task.goal.x, task.goal.y, scale, wall - reach)
-    payload = Region.of(task.payload.x, task.payload.y, scale, wall - payload_clearance(task))
-    finish = task.goal.radius + (reach if task.goal.delivered_when == "touching" else 0)
-    leftmost, rightmost = agents.right + radius + reach, goal.left - finish - radius
-    if leftmost > rightmost:
-        raise InputError(
-            f"a payload of {task.payload.largest_size:g} m has no room to start between the agents (x up to "
-            f"{agents.right:g}) and the goal (x from {goal.left:g}). Agents start on the left and the goal lies on "
-            "the right: move agents.x and goal.x apart, in a larger arena if need be."
-        )
-    payload = payload.between(leftmost, rightmost)
-    team_mass = task.agents.count * task.agents.mass
-    pushing_speed = top_speed(task) * team_mass / (team_mass + task.payload.lightest)
-    fastest = (goal.left - finish - payload.right) / (pushing_speed * task.dt)
-    shortest = max(1, min(int(fastest), task.max_steps, LONGEST_DEAL))
-    return Regions(scale * task.arena, agents, _agent_columns(task, agents), payload, goal, lattice, shortest)
+    radius, reach = task.agents.radius[1], task.payload.bounding_radius
+    margins = {"agents": radius, "payload": payload_clearance(task), "goal": reach}
+    agents, payload, goal = (_off_the_walls(name, given[name].scaled(scale), arena, margins[name]) for name in given)
+    lane = payload._replace(left=agents.right + radius + reach, right=goal.left - goal_clearance(task))
+    in_a_row = is_ordered and payload.within(lane).width >= 0
+    payload = payload.within(lane) if in_a_row else payload
+
+    team_mass = task.agents.count * task.agents.mass[1]
+    pushing_speed = top_speed(task) * (
+        1 if task.obstacles.any_moving else team_mass / (team_mass + task.payload.lightest)
+    )
+    least_travel = max(payload.gap(goal) - goal_clearance(task), 0) + radius
+    shortest = max(1, min(int(least_travel / (pushing_speed * task.dt)), task.max_steps, LONGEST_REFILL))
+    return Regions(arena, agents, _agent_columns(task, agents), payload, goal, lattice, in_a_row, shortest)
+
+
+def _off_the_walls(name: str, region: Region, arena: Arena, margin: float) -> Region:
+    """The part of a region that a body fits in. It is never moved."""
+    room = floor_of(arena).grown(-margin)
+    free = region.within(room.grown(1e-9))
+    for axis, size, most in ("x", free.width, room.right), ("y", free.depth, room.top):
+        if size < 0:
+            raise InputError(
+                f"{name}.{axis} lies outside the arena, or too near its wall: there is room from {-most:.3g} to "
+                f"{most:.3g} m. Move {name}.{axis}, or make the arena larger."
+            )
+    return free
 
 
 def _agent_columns(task: Task, region: Region) -> int:
-    count, diameter = task.agents.count, 2 * task.agents.radius
-    most_columns, most_rows = int(region.width / diameter) + 1, int(region.height / diameter) + 1
+    count, radius = task.agents.count, task.agents.radius[1]
+    most_columns, most_rows = (int(side / (2 * radius)) + 1 for side in (region.width, region.depth))
     if count > most_columns * most_rows:
         raise InputError(
-            f"{count} agents of radius {task.agents.radius:g} m do not fit their start region, which holds "
+            f"{count} agents of radius {radius:g} m do not fit their start region, which holds "
             f"{most_columns * most_rows}. Widen agents.x or agents.y."
         )
     if task.agents.formation == "even":
@@ -108,21 +144,25 @@ def _agent_columns(task: Task, region: Region) -> int:
     return min(math.ceil(count / min(most_rows, AGENTS_PER_COLUMN)), most_columns)
 
 
-def _grow_arena(task: Task) -> tuple[float, Lattice]:
-    obstacles = task.obstacles
+def _grow(task: Task, given: dict[str, Region], is_ordered: bool) -> tuple[float, Arena, Lattice]:
+    """The least scale of the start regions at which the random obstacles fit among them, with its arena."""
+    obstacles, radius = task.obstacles, task.agents.radius[1]
     extent = obstacles.size[1] / math.sqrt(2) + (obstacles.sweep if obstacles.moving else 0)
     pitch = 2 * extent + obstacle_spacing(task)
-    under_payload = 2 if extent + payload_clearance(task) < pitch / math.sqrt(2) else 9  # places that it can rule out
+    ruled_out = 2 if extent + payload_clearance(task) < pitch / math.sqrt(2) else 9  # places under the payload
+    needed = obstacles.count + (ruled_out if is_ordered else 2 * ruled_out)  # and under the goal
     off_walls = extent + (crush_clearance(task) if obstacles.moving else 0)
+    used = hull(given["agents"].grown(radius), given["payload"], given["goal"]).within(floor_of(Arena(*task.arena)))
     scale = 1.0
-    while True:
-        wall = scale * task.arena / 2
-        left = max(-wall / 2, task.agents.x[1] * scale + task.agents.radius)
-        right = min(wall / 2, task.goal.x[0] * scale)
-        band = Region(left + extent, right - extent, off_walls - wall, wall - off_walls)
-        lattice = Lattice(band, *(max(0, math.floor(side / pitch) + 1) for side in (band.width, band.height)))
-        if not obstacles.count or lattice.columns * lattice.rows >= obstacles.count + under_payload:
-            return scale, lattice
-        if scale > 100:
-            raise InputError("random obstacles find no room in the middle of the arena, between agents.x and goal.x")
-        scale *= 1.05
+    while scale < MOST_GROWTH:
+        band = used.scaled(scale)
+        width, depth = 2 * max(-band.left, band.right), 2 * max(-band.bottom, band.top)
+        arena = Arena(max(task.arena[0], width), max(task.arena[1], depth))
+        if is_ordered:
+            band = band._replace(left=given["agents"].right * scale + radius, right=given["goal"].left * scale)
+        band = band.grown(-extent).within(floor_of(arena).grown(-off_walls))
+        lattice = Lattice(band, *(max(0, math.floor(side / pitch) + 1) for side in (band.width, band.depth)))
+        if not obstacles.count or lattice.columns * lattice.rows >= needed:
+            return scale, arena, lattice
+        scale *= GROWTH
+    raise InputError("random obstacles find no room between the start regions; move agents.x and goal.x apart")

@@ -1,165 +1,160 @@
-"""Draws fresh layouts, in bounded time and with nothing overlapping."""
+"""RNG fresh layouts, in bounded time and with nothing overlapping."""
 
+import copy
 import math
 
 import torch
-from torch import Tensor
 
+from envsim import parts
 from envsim.config.task import Task
-from envsim.geometry.convex import Convex, convex_table
+from envsim.errors import InputError
+from envsim.geometry.library import ShapeLibrary
 from envsim.geometry.vec import Vec
-from envsim.rng import Draws
-from envsim.scene.obstacles import MapObstacles, RandomObstacles
-from envsim.scene.regions import plan_regions
-from envsim.state import REWARD_TERMS, Load, Robots, State
+from envsim.rng import RNG
+from envsim.scene import teams
+from envsim.scene.regions import goal_clearance, plan_regions
+from envsim.scene.scenery import MapScenery, RandomScenery
+from envsim.state import State
+from envsim.terms.rewards import REWARDS
 
-NEVER = 1e30
-FAR = 1e3  # m
-BULK = 4096  # small batches are drawn this many envs at a time, since a draw costs about the same either way
-PHANTOM_SPREAD = 0.5  # m beyond the payload
+BULK = 4096  # small batches are drawn about this many layouts at a time, since a draw costs about the same either way
+MOST_PAIRS = 2**22  # of agents in a draw in which they must step aside
+FEWEST_VALID = 0.01  # share of the layouts drawn
+GIVE_UP_AFTER = 2000  # layouts
 
 
 class Spawner:
     def __init__(self, task: Task, num_envs: int, seed: int, device: torch.device, phantoms: int) -> None:
-        self._task, self._num_envs, self._phantoms = task, num_envs, phantoms
+        self._task, self._phantoms, self._device = task, phantoms, device
         self.regions = plan_regions(task)
-        # Two streams, so that teams of different sizes meet the same scenes.
-        self._scenes, self._teams = Draws(seed, "scenes", device), Draws(seed, "teams", device)
-        self._scenery = (MapObstacles if task.obstacles.map else RandomObstacles)(task, self.regions, device)
+        self._scenery = (MapScenery if task.obstacles.map else RandomScenery)(task, self.regions, device)
+        self._may_overlap = not self.regions.in_a_row or (
+            isinstance(self._scenery, MapScenery) and self._scenery.among_agents
+        )
+        self._bulk = num_envs * min(max(1, BULK // num_envs), 64)
+        if self._may_overlap:
+            self._bulk = min(max(self._bulk, BULK // 4), MOST_PAIRS // task.agents.count**2)
         payload = task.payload
-        self._shapes = convex_table(payload.outlines).to(device)
-        facts = [(*payload.size_range(o), o.area, o.gyration, o.mean_radius, o.reach) for o in payload.outlines]
-        self._shape_facts = torch.tensor(facts, dtype=torch.float32, device=device).T
-        patches = torch.tensor([outline.patches for outline in payload.outlines], dtype=torch.float32, device=device)
-        self._patches = patches.permute(2, 1, 0)[:, : None if payload.turns and payload.friction[1] else 0]
-        self._capacities = torch.tensor(task.agents.capacities, dtype=torch.float32, device=device)
-        self._stock: list[State] = []
-        self._stock_drawn_from = self._draw_states()
+        self._shapes = ShapeLibrary.of(payload.outlines, device)
+        sizes = [(*payload.size_range(outline), outline.area) for outline in payload.outlines]
+        self._sizes = torch.tensor(sizes, dtype=torch.float32, device=device).T
+        self.seed(seed)
 
-    def next(self) -> State:
-        """A layout for every env."""
-        if not self._stock:
-            self._restock()
-        return self._stock.pop()
+    def seed(self, seed: int) -> None:
+        # Separate streams, so that teams of different sizes, and with different sensors, meet the same scenes.
+        self._rngs = {stream: RNG(seed, stream, self._device) for stream in ("scenes", "teams", "properties")}
+        self._drawn_from = self._rng_states()
+        self._stock: State | None = None
+        self._left = 0  # layouts at the front of the stock that nobody has taken
+
+    def take(self, count: int) -> State:
+        """`count` layouts that have not been used before."""
+        taken: list[State] = []
+        while count:
+            if self._stock is None or not self._left:
+                self._restock()
+                continue
+            some = min(count, self._left)
+            taken.append(self._stock.select(slice(self._left - some, self._left)))
+            count, self._left = count - some, self._left - some
+        if len(taken) == 1:
+            return taken[0]
+        return State(
+            {name: torch.cat([each.tensors[name] for each in taken], -1) for name in taken[0].tensors}, self._shapes
+        )
+
+    def fork(self) -> "Spawner":
+        """A spawner that goes on as this one would, and leaves it alone."""
+        fork = copy.copy(self)
+        fork._rngs = copy.deepcopy(self._rngs)
+        return fork
 
     def state_dict(self) -> dict:
-        return {"drawn_from": self._stock_drawn_from, "left": len(self._stock)}
+        return {"drawn_from": self._drawn_from, "left": self._left}
 
     def load_state_dict(self, saved: dict) -> None:
-        self._scenes.load_state_dict(saved["drawn_from"]["scenes"])
-        self._teams.load_state_dict(saved["drawn_from"]["teams"])
+        for stream, rng in self._rngs.items():
+            rng.load_state_dict(saved["drawn_from"][stream])
         self._restock()
-        del self._stock[saved["left"] :]
+        self._left = min(self._left, saved["left"])
 
-    def _draw_states(self) -> dict:
-        return {"scenes": self._scenes.state_dict(), "teams": self._teams.state_dict()}
+    def _rng_states(self) -> dict:
+        return {stream: rng.state_dict() for stream, rng in self._rngs.items()}
 
     def _restock(self) -> None:
-        self._stock_drawn_from = self._draw_states()
-        batches = min(max(1, BULK // self._num_envs), 64)
-        drawn = self._draw(batches * self._num_envs)
-        batched = (rows.float().unflatten(-1, (batches, self._num_envs)).movedim(-2, 0).contiguous() for rows in drawn)
-        self._stock = [State(*rows) for rows in zip(*batched, strict=True)]
+        self._drawn_from = self._rng_states()
+        self._stock = self._draw_valid() if self._may_overlap else self._draw(self._bulk)
+        self._left = self._stock.num_envs
+
+    def _draw_valid(self) -> State:
+        """Rejection sampling: agents step aside, and what still overlaps is dropped."""
+        task, attempts = self._task, math.ceil(GIVE_UP_AFTER / self._bulk)
+        for _ in range(attempts):
+            state = self._draw(self._bulk)
+            state = state.select(
+                ((state.payloads.position - state.goals.position).length() >= goal_clearance(task)).all(0)
+            )
+            cause = "the payload has no room to start away from the goal; move payload.x and goal.x apart"
+            if state.num_envs < FEWEST_VALID * self._bulk:
+                continue
+            if task.agents.formation == "random":
+                state = teams.step_aside(self._rngs["teams"], state, self.regions.agents)
+            state = state.select(~teams.on_a_body(state, state.agents.position).any(0))
+            cause = "the agents have no room to start beside the payload and the obstacles; widen agents.x or agents.y"
+            if state.num_envs >= FEWEST_VALID * self._bulk:
+                return state
+        raise InputError(cause)
 
     def _draw(self, envs: int) -> State:
-        task, draws = self._task, self._scenes
-        start, goal, obstacle_shapes, obstacle_paths = self._scenery.draw(draws, envs)
-        angle = draws.uniform(*task.payload.angle, envs).deg2rad()
-        heading = draws.uniform(*(task.goal.heading or (0, 0)), envs).deg2rad()
-        load, shape, footprint = self._draw_payload(envs)
-        agents, still = self._draw_positions(envs), torch.zeros_like(angle)
-        return State(
-            agents=torch.cat([agents, torch.zeros_like(agents)]),
-            payload=torch.stack([start.x, start.y, still, still, angle, still]),
-            capacity=self._draw_capacities(envs),
-            robots=self._draw_robots(envs),
-            pending=still.new_zeros(task.agents.delay, 2, task.agents.count, envs),
-            episode=still.new_zeros(1 + len(REWARD_TERMS), envs),
-            goal=torch.stack([goal.x, goal.y, heading]),
-            load=torch.stack(load),
-            payload_shape=shape,
-            footprint=footprint,
-            obstacle_shapes=obstacle_shapes,
-            obstacle_paths=obstacle_paths,
-            phantoms=self._draw_phantoms(load.reach),
+        task, rng = self._task, self._rngs["scenes"]
+        scene = self._scenery.draw(rng, envs)
+        angle = rng.uniform(*task.payload.angle, 1, envs).deg2rad()
+        heading = rng.uniform(*(task.goal.heading or (0, 0)), 1, envs).deg2rad()
+        zero, key = torch.zeros_like(angle), self._rngs["properties"].index(2**24, envs).float()  # exact as a float
+        state = State({}, self._shapes).replace(
+            payloads=parts.RigidMotion(scene.payload[None], Vec(zero, zero), angle, zero),
+            payload_properties=self._draw_payload_properties(envs),
+            goals=parts.Goals(scene.goal[None], heading),
+            episode=parts.Episode(steps=zero[0], energy=zero[0], at_rest=zero[0], success=zero[0], key=key),
+            returns=parts.Returns(zero.expand(len(REWARDS), envs)),
         )
+        return self._with_team(state.replace(obstacles=scene.obstacles) if scene.obstacles else state)
 
-    def _draw_payload(self, envs: int) -> tuple[Load, Tensor, Tensor]:
-        payload, draws = self._task.payload, self._scenes
-        which = draws.index(len(payload.shape), envs) if len(payload.shape) > 1 else slice(None)
-        table, facts, (x, y, share, blur) = (
-            self._shapes[..., which],
-            self._shape_facts[:, which],
-            self._patches[..., which],
+    def _draw_payload_properties(self, envs: int) -> parts.PayloadProperties:
+        payload, rng = self._task.payload, self._rngs["scenes"]
+        shape = rng.index(len(payload.shape), 1, envs) if len(payload.shape) > 1 else rng.uniform(0, 0, 1, envs).long()
+        smallest, largest, area = self._sizes[:, shape]
+        size = rng.uniform(smallest, largest, 1, envs)
+        mass = (
+            rng.uniform(*payload.density, 1, envs) * area * size**2
+            if payload.density
+            else rng.uniform(*payload.mass, 1, envs)
         )
-        smallest, largest, area, gyration, mean_radius, reach = facts
-        size = draws.uniform(smallest, largest, envs)
-        mass = draws.uniform(*(payload.density or payload.mass), envs) * (area * size**2 if payload.density else 1)
-        friction = mass * draws.uniform(*payload.friction, envs)
-        load = Load(mass, mass * (gyration * size) ** 2, friction, mean_radius * size, reach * size)
-        return (
-            load,
-            Convex.unpack(table).scaled(size).pack(),
-            torch.stack([x * size, y * size, share.expand(-1, envs), blur * size]),
+        return parts.PayloadProperties(shape.float(), size, mass, rng.uniform(*payload.friction, 1, envs))
+
+    def _with_team(self, state: State) -> State:
+        task, rng, envs = self._task, self._rngs["teams"], state.num_envs
+        agents, team = task.agents, (task.agents.count, envs)
+        position, zero = teams.draw_positions(rng, agents, self.regions, envs), rng.uniform(0, 0, *team)
+        ranges = {
+            "radius": agents.radius,
+            "mass": agents.mass,
+            "lidar_noise": task.lidar.noise,
+            "lidar_dropout": task.lidar.dropout,
+        }
+        properties = {name: self._rngs["properties"].uniform(*limits, *team) for name, limits in ranges.items()}
+        state = state.replace(
+            agents=parts.Motion(position, Vec(zero, zero)),
+            agent_properties=parts.AgentProperties(capacity=teams.draw_capacities(rng, agents, envs), **properties),
         )
-
-    def _draw_positions(self, envs: int) -> Tensor:
-        """[2, agents, envs]. Agents stand in columns; within one, no two are within a diameter in y."""
-        agents, draws, region, columns = self._task.agents, self._teams, self.regions.agents, self.regions.agent_columns
-        diameter, rows = 2 * agents.radius, math.ceil(agents.count / columns)
-        column = torch.arange(columns, device=draws.device)[:, None]
-        if agents.formation == "even":
-            row = torch.arange(rows, device=draws.device)[:, None, None] - (rows - 1) / 2
-            x = (region.left + diameter * column).expand(rows, columns, envs)
-            y = ((region.bottom + region.top) / 2 + row * max(region.height / rows, diameter)).expand_as(x)
-        else:
-            pitch = (region.width + diameter) / columns
-            x = region.left + pitch * column + draws.uniform(0, max(pitch - diameter, 0), rows, columns, envs)
-            # Draw in what is left once the agents' own room is taken out, then put that room back.
-            y = draws.uniform(0, max(region.height - (rows - 1) * diameter, 0), rows, columns, envs)
-            y = region.bottom + y + diameter * _rank(y)
-        return torch.stack([x, y]).flatten(1, 2)[:, : agents.count]
-
-    def _draw_capacities(self, envs: int) -> Tensor:
-        agents = self._task.agents
-        if agents.capacities:
-            return self._capacities.repeat(agents.count)[: agents.count, None].expand(-1, envs)
-        return self._teams.uniform(*agents.capacity, agents.count, envs)
-
-    def _draw_robots(self, envs: int) -> Tensor:
-        agents, draws = self._task.agents, self._teams
-        team = agents.count, envs
-        fails_at = torch.full(team, NEVER, device=draws.device)
-        if agents.failure_share:
-            # Rounded at random, so that the share is right on average and exact where it can be.
-            failing = (round(agents.failure_share * agents.count, 2) + draws.uniform(0, 0.999, envs)).floor()
-            fails = _rank(draws.uniform(0, 1, *team)) < failing
-            fails_at = torch.where(fails, draws.uniform(*agents.failure_steps, *team), fails_at)
-        battery = draws.uniform(*(agents.battery or (NEVER, NEVER)), *team)
-        heading = draws.uniform(0, 2 * math.pi * (agents.drive == "differential"), *team)
-        return torch.stack(Robots(battery, torch.ones_like(battery), fails_at, heading))
-
-    def _draw_phantoms(self, reach: Tensor) -> Tensor:
-        """Each env gets from none to all of them; the others wait beyond any lidar's range.
-
-        Some crowd the payload and move with it. Some stay where agents start, or a policy learns to chase crowds.
-        """
-        envs = len(reach)
-        if not self._phantoms:  # a lone agent gets one far away, since the lidar needs some disc to look for
-            return reach.new_full((3, int(self._task.agents.count == 1), envs), FAR)
-        draws, shape = self._teams, (self._phantoms, envs)
-        present = draws.uniform(0, 1, *shape) < draws.uniform(0, 1, envs) ** 1.5
-        follows = draws.uniform(0, 1, *shape) < draws.uniform(0, 1, envs)
-        distance = reach + PHANTOM_SPREAD * draws.uniform(0, 1, *shape) ** 2
-        around = Vec.at_angle(draws.uniform(0, 2 * math.pi, *shape)) * distance
-        place = Vec.where(follows, around, draws.point(self.regions.agents, *shape))
-        return torch.stack([torch.where(present, place.x, FAR), place.y, follows.float()])
-
-
-def _rank(values: Tensor) -> Tensor:
-    """Each value's place among those along the first axis. Ties go by order, so places never repeat."""
-    if len(values) > 32:
-        return values.argsort(0).argsort(0)
-    earlier = torch.ones(len(values), len(values), device=values.device, dtype=torch.bool).tril(-1)
-    earlier = earlier.view(*earlier.shape, *[1] * (values.dim() - 1))
-    return ((values < values[:, None]) | ((values == values[:, None]) & earlier)).sum(1)
+        if agents.battery or agents.failure_share:
+            state = state.replace(power=teams.draw_power(rng, agents, envs))
+        if agents.drive == "differential":
+            state = state.replace(wheels=parts.Wheels(rng.uniform(0, 2 * math.pi, *team)))
+        if agents.delay:
+            idle = zero.expand(agents.delay, *team)
+            state = state.replace(pending=parts.Pending(Vec(idle, idle)))
+        payload_radius = state.payload_radii.bounding[0]
+        return state.replace(
+            phantoms=teams.draw_phantoms(rng, task, self.regions.agents, self._phantoms, payload_radius)
+        )

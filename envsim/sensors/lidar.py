@@ -1,118 +1,182 @@
-"""Analytic lidar. Scans are [envs, agents, rays]; rays come last, so one vector instruction casts many."""
+"""Analytic lidar. Scans are [agents, rays, envs], so one agent's tables stay in the cache for all of its rays.
+
+Two things make it fast. A ray and its opposite lie on one line, and share all of its arithmetic. And ranges are
+compared as integers, in one instruction that also rules out a miss, where a minimum of floats takes eight.
+"""
 
 import functools
-import math
+import itertools
+import operator
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from envsim.compile.hints import env_major, in_slices, stored
-from envsim.config.static import Dials, Rules
-from envsim.geometry.convex import Convex
+from envsim.compile.hints import greatest, least, slices
+from envsim.geometry.bodies import Bodies, per_part
 from envsim.geometry.vec import Vec
-from envsim.state import Motion, RigidMotion, State
+from envsim.sensors import noise
+from envsim.state import State
+from envsim.world import World
 
 HIT_CLASSES = ("nothing", "payload", "agent", "obstacle", "wall")
-TOUCH = 1e-6  # m: an origin this near to a surface is on it
-GRAZE = 1e-6  # rad: a ray this near to a corner hits it
-STEEP = 1e12
+SIGN_BIT = -(2**31)
 
 
-def ray_directions(count: int) -> Tensor:
-    """[2, rays]."""
-    angles = torch.arange(count, dtype=torch.float64) * (2 * math.pi / count)
-    return Vec.at_angle(angles).stack().float()
+class Scan(NamedTuple):
+    """Each is a list of blocks of rays, in order."""
+
+    ranges: list[Tensor]
+    classes: list[Tensor]  # indices in HIT_CLASSES; no blocks unless the task observes them
 
 
-def scan(rules: Rules, dials: Dials, state: State, directions: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-    """Each ray's range and the index of what it hit in HIT_CLASSES.
-
-    `noise` is [2, envs, agents, rays]: standard normal values, then uniform ones.
-    """
-    lidar, rays, origin = rules.lidar, Vec(*directions), Motion.unpack(state.agents).pos
-    payload = RigidMotion.unpack(state.payload)
-    outline = rules.payload_outline(state.payload_shape, payload)
-    hits = {"payload": _to_convex(origin, outline, rays, rules.round_payload)}
-    if lidar.sees_agents:
-        phantoms = Vec(*state.phantoms[:2]) + payload.pos * state.phantoms[2]
-        hits["agent"] = _to_teammates(rules, origin, phantoms, rays)
-    if state.obstacle_paths.shape[1]:
-        hits["obstacle"] = _to_convex(origin, state.obstacles_in_world(), rays, has_discs=True)
-    if lidar.sees_walls:
-        hits["wall"] = _to_walls(origin, dials.wall, rays)
-
-    ranges = functools.reduce(torch.minimum, hits.values()).clamp(max=lidar.range)
-    classes = torch.zeros_like(ranges)
-    if rules.observation.ray_classes:
-        for name, distance in hits.items():
-            classes = torch.where(distance == ranges, HIT_CLASSES.index(name), classes)
-    if lidar.noise:
-        ranges = torch.where(ranges < lidar.range, (ranges + lidar.noise * noise[0]).clamp(0, lidar.range), ranges)
-    if lidar.dropout:
-        lost = noise[1] < lidar.dropout
-        ranges, classes = torch.where(lost, lidar.range, ranges), torch.where(lost, 0.0, classes)
-    return ranges, classes
+def rank(ranges: Tensor) -> Tensor:
+    """Integers in the order of the ranges, with all that are negative or NaN after infinity."""
+    return ranges.view(torch.int32) ^ SIGN_BIT
 
 
-def _by_env(*rows: Tensor) -> tuple[Tensor, ...]:
-    """From [bodies, ..., envs] to [envs, bodies, ..., 1], ready to meet the rays."""
-    return env_major(torch.broadcast_tensors(*rows))[..., None].unbind(2)
+def from_rank(ranks: Tensor) -> Tensor:
+    return (ranks ^ SIGN_BIT).view(torch.float32)
 
 
-def _to_convex(origin: Vec, shape: Convex, rays: Vec, has_discs: bool) -> Tensor:
-    """1 / range to a convex part is the least of a few linear functions of the ray's direction.
+class Faces(NamedTuple):
+    """Convex parts, by `geometry.rays`."""
 
-    Each edge that faces the agent gives one. So do the two corners where the outline turns away from the agent:
-    these are steep, and fall below zero as soon as a ray passes outside them.
-    """
-    to_corner = shape.corner - origin[:, None, None]  # [agents, edges, parts, envs]
-    height = -to_corner.dot(shape.normal)
-    facing = stored((height > TOUCH).float())
-    turn = facing - facing.roll(1, 1)
-    first, last = ((to_corner * side.relu()).sum(1) for side in (turn, -turn))
-    first, last = (first * GRAZE - first.left()) * STEEP, (last * GRAZE + last.left()) * STEEP
-    edges = Vec.where(facing > 0, shape.normal * (-1 / height), first[:, None])
-    inside = facing.amax(1) == 0  # [agents, parts, envs]
-    slopes = [first, last, *(edges[:, edge] for edge in range(facing.shape[1]))]
-    table = _by_env(*(axis for slope in slopes for axis in (slope.x, slope.y)))
-    bounds = [rays.dot(Vec(x, y)) for x, y in zip(table[::2], table[1::2], strict=True)]
-    nearness = functools.reduce(torch.minimum, bounds)  # [envs, agents, parts, rays]
-    ranges = 1 / (nearness.amax(2).relu() + 1e-9)
+    table: Tensor  # [x and y of each gradient, parts, agents, 1, envs]
+
+    def cast(self, rays: Vec, agents: int) -> tuple[Tensor, Tensor]:
+        def hit(bounds: list[Tensor]) -> Tensor:
+            # As integers, the positive floats keep their order, and any negative one lies below them.
+            return rank(1 / greatest(functools.reduce(torch.minimum, bounds)).view(torch.float32))
+
+        rows = self.table.unbind()
+        bounds = [rays.dot(gradient).view(torch.int32) for gradient in map(Vec, rows[::2], rows[1::2])]
+        return hit(bounds), hit([bound ^ SIGN_BIT for bound in bounds])
+
+
+class Discs(NamedTuple):
+    table: Tensor  # [3, discs, agents, 1, envs]: x and y from the agent; the radius squared, or -1 for no disc
+
+    def cast(self, rays: Vec, agents: int) -> tuple[Tensor, Tensor]:
+        x, y, radius_squared = self.table.unbind()
+        ahead, behind = _enter_discs(Vec(x, y), radius_squared, rays)
+        return least(ahead), least(behind)
+
+
+class Teammates(NamedTuple):
+    """With the team listed again after the phantoms, the discs that follow an agent are all but itself."""
+
+    ring: Tensor  # [3, agents + phantoms + agents, envs]: x, y, radius squared
+
+    def cast(self, rays: Vec, agents: int) -> tuple[Tensor, Tensor]:
+        _, listed, envs = self.ring.shape
+        x, y, radius_squared = self.ring.as_strided(
+            (3, listed - agents, agents, 1, envs), (listed * envs, envs, envs, 0, 1)
+        )
+        ahead, behind = _enter_discs(Vec(x[1:] - x[0], y[1:] - y[0]), radius_squared[1:], rays)
+        return ahead.amin(0), behind.amin(0)
+
+
+class Target(NamedTuple):
+    """`shapes.cast` gives the rank of the nearest hit along rays [lines, 1], and along their opposites."""
+
+    kind: str
+    shapes: Faces | Discs | Teammates
+    inside: Tensor | None  # [agents, envs]: above 0 where the agent's centre is on or in one
+
+
+class Surroundings(NamedTuple):
+    """All that can be worked out before the loop over rays."""
+
+    targets: list[Target]
+    farthest: Tensor  # [agents, envs]: the rank of the lidar's range, or of 0 from inside a body
+
+
+def survey(world: World, state: State) -> Surroundings:
+    config, origin = world.config, state.agents.position
+    targets = _bodies("payload", state.payload_bodies(), origin, config.round_payload)
+    if config.lidar_sees_agents:
+        targets.append(_teammates(state))
+    if "obstacles" in state:
+        targets += _bodies("obstacle", state.obstacle_bodies(), origin, config.round_obstacles)
+    is_inside = functools.reduce(operator.add, [target.inside for target in targets if target.inside is not None]) > 0
+    if config.lidar_sees_walls:
+        targets.append(_walls(Vec(world.solver.half_width, world.solver.half_depth), origin))
+    if not config.ray_classes:  # nothing else reads it
+        targets = [target._replace(inside=None) for target in targets]
+    return Surroundings(targets, rank(torch.where(is_inside, 0.0, world.params.lidar_range)))
+
+
+def scan(world: World, state: State, surroundings: Surroundings, noisy: bool) -> Scan:
+    config, (targets, farthest) = world.config, surroundings
+    errors = noise.LidarErrors.of(world.params, state) if noisy else None
+
+    def read(hits: Sequence[Tensor], first_ray: int) -> tuple[Tensor, Tensor | None]:
+        nearest = functools.reduce(torch.minimum, hits, farthest[:, None])
+        ranges, classes = from_rank(nearest), _classes(targets, hits, nearest) if config.ray_classes else None
+        return errors.apply(ranges, classes, first_ray) if errors else (ranges, classes)
+
+    has_opposites = config.rays % 2 == 0
+    lines = config.rays // 2 if has_opposites else config.rays
+    bodies = sum(state.tensor(name).shape[1] for name in ("agents", "phantoms", "obstacles") if name in state)
+    ahead, behind = [], []
+    for some in slices(lines, bodies * farthest.numel()):
+        rays = Vec(*world.rays[:, some, None])
+        forwards, backwards = zip(*(target.shapes.cast(rays, farthest.shape[0]) for target in targets), strict=True)
+        ahead.append(read(forwards, some.start))
+        if has_opposites:
+            behind.append(read(backwards, lines + some.start))
+    blocks = ahead + behind
+    return Scan([ranges for ranges, _ in blocks], [classes for _, classes in blocks if classes is not None])
+
+
+def _enter_discs(offset: Vec, radius_squared: Tensor, rays: Vec) -> tuple[Tensor, Tensor]:
+    along = offset.dot(rays)
+    half_chord = (radius_squared - offset.cross(rays).square()).sqrt()  # NaN on a miss
+    return rank(along - half_chord), (along + half_chord).view(torch.int32)  # the second is rank(-along - half_chord)
+
+
+def _classes(targets: list[Target], hits: Sequence[Tensor], nearest: Tensor) -> Tensor:
+    classes = torch.zeros_like(nearest, dtype=torch.float32)
+    for target, hit in zip(targets, hits, strict=True):
+        is_nearest = hit == nearest if target.inside is None else (hit == nearest) | (target.inside[:, None] > 0)
+        classes = torch.where(is_nearest, float(HIT_CLASSES.index(target.kind)), classes)
+    return classes
+
+
+def _bodies(kind: str, bodies: Bodies, origin: Vec, has_discs: bool) -> list[Target]:
+    def table(*rows: Tensor) -> Tensor:
+        """From [agents, parts, bodies, envs], as the loop over rays reads them."""
+        return torch.stack([row.flatten(1, 2).transpose(0, 1)[:, :, None] for row in rows])
+
+    def anywhere(inside: Tensor) -> Tensor:
+        return torch.where(inside, 1.0, 0.0).sum((1, 2))
+
+    gradients, inside = bodies.ray_bounds(origin)
+    targets = [Target(kind, Faces(table(*itertools.chain(*gradients))), anywhere(inside))]
     if has_discs:
-        centre = shape.corner[0]
-        is_disc = shape.radius > 0
-        x, y, radius_squared = _by_env(centre.x, centre.y, torch.where(is_disc, shape.radius.square(), -1.0))
-        own = Vec(*_by_env(origin.x, origin.y))
-        ranges = torch.minimum(ranges, _to_discs(own, Vec(x, y)[:, None], radius_squared[:, None], rays))
-        inside = inside | (is_disc & ((origin[:, None] - centre).length() <= shape.radius))
-    return ranges * _by_env(1 - inside.float().amax(1))[0]
+        offset, radius = bodies.disc_centres() - per_part(origin), bodies.shape.radius
+        radius_squared = torch.where(radius > 0, radius.square(), -1.0).expand_as(offset.x)
+        targets.append(
+            Target(kind, Discs(table(*offset, radius_squared)), anywhere(offset.dot(offset) <= radius_squared))
+        )
+    return targets
 
 
-def _to_teammates(rules: Rules, origin: Vec, phantoms: Vec, rays: Vec) -> Tensor:
-    radius_squared, others = rules.agent_radius**2, origin.x.shape[0] + phantoms.x.shape[0] - 1
-    apart = origin[:, None] - origin
-    outside = (apart.dot(apart) <= radius_squared).float().sum(1) < 2  # an agent is always inside itself
-    # With the team listed twice, the discs after an agent are all but itself.
-    ring = stored(torch.cat([team.stack(1).flatten(0, 1) for team in (origin, phantoms, origin)]).T)
-    discs = ring.as_strided((*origin.x.T.shape, others + 1, 2), (ring.shape[1], 2, 2, 1))
-
-    def cast(table: Tensor) -> Tensor:
-        centres = Vec(table[..., :1], table[..., 1:])
-        return _to_discs(centres[:, :, 0], centres[:, :, 1:], radius_squared, rays)
-
-    return in_slices(cast, discs, work_per_row=discs.shape[1] * others * rays.x.shape[0]) * outside.float().T[..., None]
+def _teammates(state: State) -> Target:
+    origin, radius_squared = state.agents.position, state.agent_properties.radius.square()
+    apart = origin - origin[:, None]
+    around = torch.where(apart.dot(apart) <= radius_squared[:, None], 1.0, 0.0).sum(0) - 1  # less its own disc
+    phantoms = state.phantoms.position(state.payloads)
+    rows = zip([*origin, radius_squared], [*phantoms, radius_squared[0].expand_as(phantoms.x)], strict=True)
+    ring = torch.cat([block for own, others in rows for block in (own, others, own)]).unflatten(0, (3, -1))
+    return Target("agent", Teammates(ring), around)
 
 
-def _to_discs(origin: Vec, centres: Vec, radius_squared: Tensor | float, rays: Vec) -> Tensor:
-    """`origin` is [envs, agents, 1] and `centres` [envs, agents, discs, 1]. A disc around the origin is not seen."""
-    offset = centres - origin[:, :, None]
-    entry = offset.dot(rays) - (radius_squared - offset.cross(rays).square()).sqrt()  # NaN on a miss
-    return torch.where(entry > 0, entry, 1e9).amin(2)
-
-
-def _to_walls(origin: Vec, wall: Tensor, rays: Vec) -> Tensor:
-    def along_axis(start: Tensor, step: Tensor) -> Tensor:
-        return (wall - start * step.sign()).relu() / step.abs().clamp(min=1e-9)
-
-    x, y = _by_env(origin.x, origin.y)
-    return torch.minimum(along_axis(x, rays.x), along_axis(y, rays.y))
+def _walls(wall: Vec, origin: Vec) -> Target:
+    """Four parts of one edge each."""
+    zero = torch.zeros_like(origin.x)
+    right, top, left, bottom = (1 / gap.clamp(min=1e-9) for gap in (*(wall - origin), *(wall + origin)))
+    table = torch.stack([right, -left, zero, zero, zero, zero, top, -bottom]).unflatten(0, (2, 4))[..., None, :]
+    return Target("wall", Faces(table), None)

@@ -3,47 +3,43 @@
 import torch
 from torch import Tensor
 
-from envsim.config.static import Dials, Rules
-from envsim.geometry.convex import Convex
 from envsim.geometry.vec import Vec
 from envsim.sensors.lidar import HIT_CLASSES
-from envsim.state import Load, Motion, Paths, RigidMotion, State
+from envsim.state import State
+from envsim.world import World
 
 BODY_FIELDS = ("x", "y", "vx", "vy", "radius", "kind")
-"""Of each place: the centre seen from the agent, the velocity, the reach, and the index in HIT_CLASSES. Empty is 0."""
+"""Of each place: the centre seen from the agent, the velocity, the bounding radius, and the index in HIT_CLASSES."""
+OUT_OF_RANGE = 1e4  # m
 
 
-def neighbours(rules: Rules, dials: Dials, state: State) -> Tensor:
-    """[envs, agents, places x BODY_FIELDS]. The payload has the first place, so that a crowd cannot displace it."""
-    agents, payload, paths = (
-        Motion.unpack(state.agents),
-        RigidMotion.unpack(state.payload),
-        Paths(*state.obstacle_paths),
-    )
-    places, radius = rules.observation.neighbours - 1, rules.observation.sensing_radius
-    phantoms, nowhere = Vec(*state.phantoms[:2]) + payload.pos * state.phantoms[2], state.goal.new_zeros(places, 1)
-    shapes, centre = Convex.unpack(state.obstacle_shapes), paths.centre(state.steps)
-    drift = (paths.centre(state.steps + 1) - centre) * dials.per_dt
+def neighbours(world: World, state: State) -> Tensor:
+    """[agents, places x BODY_FIELDS, envs]. The payload has the first place, so that a crowd cannot displace it."""
+    agents, payloads, radius = state.agents, state.payloads, state.agent_properties.radius
+    places = world.config.neighbours - 1
+    nowhere = radius.new_full((places, radius.shape[1]), OUT_OF_RANGE)
     others = [
-        _bodies(agents.pos, agents.vel, rules.agent_radius, "agent"),
-        _bodies(phantoms, payload.vel * state.phantoms[2], rules.agent_radius, "agent"),
-        _bodies(centre, drift, (shapes.corner.length() + shapes.radius).amax(0), "obstacle"),
-        _bodies(payload.pos + Vec(nowhere + 2 * radius + 4 * dials.wall, nowhere), payload.vel, 0.0, "nothing"),
+        _bodies(*agents, radius, "agent"),
+        _bodies(state.phantoms.position(payloads), state.phantoms.velocity(payloads), radius[0], "agent"),
+        _bodies(Vec(nowhere, nowhere), Vec(nowhere, nowhere), nowhere, "nothing"),
     ]
+    if "obstacles" in state:
+        obstacles, steps = state.obstacles, state.episode.steps
+        velocity = obstacles.velocity(steps, world.params.dt)
+        others.append(_bodies(obstacles.position(steps), velocity, obstacles.bounding_radius, "obstacle"))
     table, own = torch.cat(others, 1), state.agent_pos  # [envs, bodies, fields], [envs, agents, 2]
     apart = Vec(table[:, None, :, 0] - own[..., :1], table[:, None, :, 1] - own[..., 1:])
     body, agent = (torch.arange(size, device=own.device) for size in (table.shape[1], own.shape[1]))
     nearest = torch.where(body == agent[:, None], torch.inf, apart.dot(apart)).topk(places, largest=False).indices
     chosen = table[torch.arange(own.shape[0], device=own.device)[:, None, None], nearest]
-    load = _bodies(payload.pos[None], payload.vel[None], Load(*state.load).reach, "payload")
-    seen = torch.cat([load[:, None].expand(-1, own.shape[1], -1, -1), chosen], 2)
+    payload = _bodies(payloads.position, payloads.velocity, state.payload_radii.bounding, "payload")
+    seen = torch.cat([payload[:, None].expand(-1, own.shape[1], -1, -1), chosen], 2)
     offset = seen[..., :2] - own[:, :, None]
-    within = offset.square().sum(-1, keepdim=True) <= radius**2
-    return torch.where(within, torch.cat([offset, seen[..., 2:]], -1), 0.0).flatten(2)
+    within = offset.square().sum(-1, keepdim=True) <= world.params.sensing_radius.square()
+    return torch.where(within, torch.cat([offset, seen[..., 2:]], -1), 0.0).flatten(2).permute(1, 2, 0)
 
 
-def _bodies(pos: Vec, vel: Vec, radius: Tensor | float, kind: str) -> Tensor:
+def _bodies(position: Vec, velocity: Vec, radius: Tensor, kind: str) -> Tensor:
     """From rows [bodies, envs] to [envs, bodies, BODY_FIELDS]."""
-    zero = torch.zeros_like(pos.x)
-    rows = pos.x, pos.y, vel.x, vel.y, radius, HIT_CLASSES.index(kind)
-    return torch.stack([zero + row for row in rows]).permute(2, 1, 0)
+    kinds = torch.full_like(position.x, HIT_CLASSES.index(kind))
+    return torch.stack([*position, *velocity, radius.expand_as(kinds), kinds]).permute(2, 1, 0)

@@ -9,7 +9,6 @@ from torch import Tensor
 from envsim.config.task import Task
 from envsim.errors import InputError
 from envsim.state import State
-from envsim.step import Step
 
 
 class Extras(NamedTuple):
@@ -28,14 +27,8 @@ class Extras(NamedTuple):
         own = _shaped("observation", self.observation(state), *obs.shape[:2], task.observation.extra)
         return torch.cat([obs, own], -1)
 
-    def stepped(self, task: Task, before: State, step: Step, following: State) -> Step:
-        if self.reward is not None:
-            own = _shaped("reward", self.reward(before, step.final_state), *step.reward.shape)
-            step = step._replace(reward=step.reward + own)
-        if self.observation is not None:
-            final_obs = self.observed(task, step.final_obs, step.final_state)
-            step = step._replace(obs=self.observed(task, step.obs, following), final_obs=final_obs)
-        return step
+    def rewarded(self, reward: Tensor, before: State, after: State) -> Tensor:
+        return reward if self.reward is None else reward + _shaped("reward", self.reward(before, after), *reward.shape)
 
 
 NO_EXTRAS = Extras()

@@ -1,107 +1,149 @@
-"""What each agent observes: raw sensor data in SI units, [envs, agents, features]."""
+"""What each agent observes: raw sensor data in SI units. Layouts and export metadata follow from this table."""
 
+import functools
+import inspect
 import itertools
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from envsim.compile.hints import env_major
-from envsim.config.static import Dials, Rules
 from envsim.config.task import Task
 from envsim.geometry.vec import Vec
 from envsim.sensors import lidar
-from envsim.sensors.neighbours import BODY_FIELDS, neighbours
-from envsim.state import Motion, RigidMotion, Robots, State
-
-MEANINGS = {
-    "goal": "x, y in m, from the arena's centre",
-    "position": "x, y in m, from the arena's centre",
-    "velocity": "x, y in m/s",
-    "ranges": "m from the agent's centre; rays are spread evenly, anticlockwise from +x; the lidar's range if no hit",
-    "neighbours": "per place: x, y in m from the agent; vx, vy in m/s; radius in m; kind, as for ray_classes",
-    "package": "x, y in m from the goal, then from the agent; vx, vy in m/s; if it turns: cos, sin, spin in rad/s",
-    "teammates": "per teammate, starting with the next: x, y in m; vx, vy in m/s",
-    "ray_classes": ", ".join(f"{index} {name}" for index, name in enumerate(lidar.HIT_CLASSES)),
-    "charge": "share of the battery that is left",
-    "goal_heading": "cos and sin of the heading times goal.symmetry",
-    "extra": "as the user's own function gave them",
-}
+from envsim.sensors.neighbours import BODY_FIELDS
+from envsim.sensors.neighbours import neighbours as sense_neighbours
+from envsim.state import State
+from envsim.world import World
 
 
-def _field_names(rules: Rules) -> list[str]:
-    kind = rules.observation.kind
-    present = {
-        "goal": kind != "no_goal",
-        "position": True,
-        "velocity": True,
-        "ranges": rules.observation.has_lidar,
-        "neighbours": kind == "neighbours",
-        "package": kind in ("package_state", "full_state"),
-        "teammates": kind == "full_state",
-        "ray_classes": rules.observation.ray_classes,
-        "charge": rules.observation.charge,
-        "goal_heading": rules.goal_symmetry > 0 and kind != "no_goal",
-    }
-    return [name for name, is_present in present.items() if is_present]
+@dataclass
+class Moment:
+    """What an observation term is given."""
+
+    world: World
+    state: State
+    surroundings: lidar.Surroundings | None
+    noisy_lidar: bool
+
+    @functools.cached_property
+    def scan(self) -> lidar.Scan:
+        assert self.surroundings is not None
+        return lidar.scan(self.world, self.state, self.surroundings, self.noisy_lidar)
+
+
+Reading = Callable[[Moment], Iterable[Tensor]]
+"""Gives a term's numbers in order: rows that broadcast to [agents, envs], or blocks [agents, rows, envs]."""
+
+
+class ObservationTerm(NamedTuple):
+    function: Reading
+    width: Callable[[Task], int]  # 0 where a task does not have it
+    meaning: str
+
+
+OBSERVATIONS: dict[str, ObservationTerm] = {}
+"""In the order of their places in an observation."""
+
+
+def observation(
+    width: int | Callable[[Task], int], when: Callable[[Task], bool] = lambda task: True
+) -> Callable[[Reading], Reading]:
+    """Registers a function under its name. Its docstring tells a robot's programmer what to feed in."""
+
+    def width_in(task: Task) -> int:
+        if not when(task):
+            return 0
+        return width if isinstance(width, int) else width(task)
+
+    def register(function: Reading) -> Reading:
+        OBSERVATIONS[function.__name__] = ObservationTerm(function, width_in, inspect.getdoc(function) or "")
+        return function
+
+    return register
+
+
+def _kind(*kinds: str) -> Callable[[Task], bool]:
+    return lambda task: task.observation.kind in kinds
+
+
+@observation(2, when=lambda task: task.observation.kind != "no_goal")
+def goal(now: Moment) -> Vec:
+    """x, y in m, from the arena's centre"""
+    return now.state.goals.position
+
+
+@observation(2)
+def position(now: Moment) -> Vec:
+    """x, y in m, from the arena's centre"""
+    return now.state.agents.position
+
+
+@observation(2)
+def velocity(now: Moment) -> Vec:
+    """x, y in m/s"""
+    return now.state.agents.velocity
+
+
+@observation(lambda task: task.lidar.rays, when=lambda task: task.observation.has_lidar)
+def ranges(now: Moment) -> list[Tensor]:
+    """m from the agent's centre; rays are spread evenly, anticlockwise from +x; the lidar's range if no hit"""
+    return now.scan.ranges
+
+
+@observation(lambda task: len(BODY_FIELDS) * task.observation.neighbours, when=_kind("neighbours"))
+def neighbours(now: Moment) -> list[Tensor]:
+    """per place: x, y in m from the agent; vx, vy in m/s; radius in m; kind, as for ray_classes"""
+    return [sense_neighbours(now.world, now.state)]
+
+
+@observation(lambda task: 9 if task.payload.turns else 6, when=_kind("package_state", "full_state"))
+def package(now: Moment) -> list[Tensor]:
+    """x, y in m from the goal, then from the agent; vx, vy in m/s; if it turns: cos, sin, spin in rad/s"""
+    state, payload = now.state, now.state.payloads
+    rows = [*(payload.position - state.goals.position), *(payload.position - state.agents.position), *payload.velocity]
+    return [*rows, *Vec.at_angle(payload.angle), payload.spin] if now.world.config.payload_turns else rows
+
+
+@observation(lambda task: 4 * (task.agents.count - 1), when=_kind("full_state"))
+def teammates(now: Moment) -> list[Tensor]:
+    """per teammate, starting with the next: x, y in m; vx, vy in m/s"""
+    motion = now.state.tensor("agents").transpose(0, 1)
+    return [motion.roll(-ahead, 0) for ahead in range(1, len(motion))]
+
+
+@observation(lambda task: task.lidar.rays, when=lambda task: task.observation.ray_classes)
+def ray_classes(now: Moment) -> list[Tensor]:
+    """0 nothing, 1 payload, 2 agent, 3 obstacle, 4 wall"""
+    return now.scan.classes
+
+
+@observation(1, when=lambda task: task.observation.charge)
+def charge(now: Moment) -> list[Tensor]:
+    """share of the battery that is left"""
+    return [now.state.power.charge if "power" in now.state else torch.ones_like(now.state.episode.steps)]
+
+
+@observation(2, when=lambda task: task.goal.heading is not None and task.observation.kind != "no_goal")
+def goal_heading(now: Moment) -> Vec:
+    """cos and sin of the heading times goal.symmetry"""
+    return Vec.at_angle(now.state.goals.heading * now.world.params.goal_symmetry)
+
+
+@observation(lambda task: task.observation.extra)
+def extra(now: Moment) -> list[Tensor]:
+    """as the user's own function gave them"""
+    return []  # `Extras` appends them, after the compiled step
 
 
 def observation_layout(task: Task) -> dict[str, slice]:
     """Where each field lies in an observation."""
-    widths = {
-        "ranges": task.lidar.rays,
-        "ray_classes": task.lidar.rays,
-        "package": 9 if task.payload.turns else 6,
-        "teammates": 4 * (task.agents.count - 1),
-        "neighbours": len(BODY_FIELDS) * task.observation.neighbours,
-        "charge": 1,
-        "extra": task.observation.extra,
-    }
-    names = _field_names(Rules.of(task)) + ["extra"] * bool(task.observation.extra)
-    ends = itertools.accumulate(widths.get(name, 2) for name in names)
-    return {name: slice(end - widths.get(name, 2), end) for name, end in zip(names, ends, strict=True)}
+    widths = {name: width for name, term in OBSERVATIONS.items() if (width := term.width(task))}
+    ends = itertools.accumulate(widths.values())
+    return {name: slice(end - width, end) for (name, width), end in zip(widths.items(), ends, strict=True)}
 
 
 def observation_size(task: Task) -> int:
-    return max(field.stop for field in observation_layout(task).values())
-
-
-def observe(rules: Rules, dials: Dials, state: State, directions: Tensor, noise: Tensor) -> Tensor:
-    agents, payload = Motion.unpack(state.agents), RigidMotion.unpack(state.payload)
-    goal = Vec(state.goal[0], state.goal[1])
-
-    rows = {
-        "goal": _xy(goal),
-        "position": _xy(agents.pos),
-        "velocity": _xy(agents.vel),
-        "charge": [Robots(*state.robots).charge],
-        "goal_heading": _xy(Vec.at_angle(state.goal[2] * rules.goal_symmetry)),
-    }
-    tables = {}
-    if rules.observation.has_lidar:
-        tables["ranges"], tables["ray_classes"] = lidar.scan(rules, dials, state, directions, noise)
-    elif rules.observation.kind == "neighbours":
-        tables["neighbours"] = neighbours(rules, dials, state)
-    else:
-        rows["package"] = _xy(payload.pos - goal, payload.pos - agents.pos, payload.vel)
-        rows["package"] += [*_xy(Vec.at_angle(payload.angle)), payload.spin] if rules.turns else []
-    if rules.observation.kind == "full_state":
-        tables["teammates"] = _teammates(state.agents)
-
-    blocks = []
-    for are_rows, names in itertools.groupby(_field_names(rules), lambda name: name in rows):
-        if are_rows:
-            blocks.append(env_major([row.expand_as(agents.pos.x) for name in names for row in rows[name]]))
-        else:
-            blocks += [tables[name] for name in names]
-    return torch.cat(blocks, -1)
-
-
-def _xy(*vectors: Vec) -> list[Tensor]:
-    return [axis for vector in vectors for axis in (vector.x, vector.y)]
-
-
-def _teammates(agents: Tensor) -> Tensor:
-    """x, y, vx, vy of every other agent, starting with the next in the team."""
-    count = agents.shape[1]
-    index = torch.arange(count, device=agents.device)
-    return agents.permute(2, 1, 0)[:, (index[:, None] + index[1:]) % count].flatten(2)
+    return sum(term.width(task) for term in OBSERVATIONS.values())

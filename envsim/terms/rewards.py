@@ -1,49 +1,70 @@
-"""Delivery, and the paper's reward."""
+"""The paper's reward. To add a term, write one function here: its setting, its curve and its tally follow.
 
-import math
+The settings are made from this table, so this file imports no torch, and `popt --help` stays quick.
+"""
 
-import torch
-from torch import Tensor
+from __future__ import annotations
 
-from envsim.config.static import Dials, Rules
-from envsim.geometry.vec import Vec
-from envsim.state import Load, Motion, RigidMotion, State
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
 
+if TYPE_CHECKING:
+    from torch import Tensor
 
-def delivered(rules: Rules, dials: Dials, state: State) -> Tensor:
-    """[envs]."""
-    goal, payload = Vec(state.goal[0], state.goal[1]), RigidMotion.unpack(state.payload)
-    if rules.delivered_by_touch:
-        distance = rules.payload_outline(state.payload_shape, payload).nearest(goal[None])[0].amin(0)
-    else:
-        distance = (payload.pos - goal).length()
-    arrived = distance <= dials.goal_radius
-    return arrived & (_heading_error(rules, state) <= dials.heading_tolerance) if rules.goal_symmetry else arrived
+    from envsim.state import State
+    from envsim.terms.transition import Transition
 
 
-def reward(
-    rules: Rules, dials: Dials, before: State, after: State, arrived: Tensor, effort: Tensor
-) -> tuple[Tensor, list[Tensor]]:
-    """Each agent's reward [agents, envs], and the team's mean of each of REWARD_TERMS before its weight."""
-    delivery, energy = arrived.float(), -effort.sum(0)
-    goal_shaping = _to_goal(rules, before) - _to_goal(rules, after)
-    package_shaping = _to_payload(before) - _to_payload(after)
-    shared = dials.delivery_weight * delivery + dials.goal_shaping_weight * goal_shaping + dials.energy_weight * energy
-    total = shared + dials.package_shaping_weight * package_shaping
-    return total, [delivery, goal_shaping, package_shaping.mean(0), energy]
+class RewardTerm(NamedTuple):
+    function: Callable[[Transition], Tensor]  # gives [envs] for the whole team, or [agents, envs]
+    weight: float  # by default
+    meaning: str
 
 
-def _to_goal(rules: Rules, state: State) -> Tensor:
-    """In m. A wrong heading counts as the way that the farthest corner has yet to go."""
-    distance = (RigidMotion.unpack(state.payload).pos - Vec(state.goal[0], state.goal[1])).length()
-    return distance + Load(*state.load).reach * _heading_error(rules, state) if rules.goal_symmetry else distance
+REWARDS: dict[str, RewardTerm] = {}
 
 
-def _to_payload(state: State) -> Tensor:
-    return (Motion.unpack(state.agents).pos - RigidMotion.unpack(state.payload).pos).length()
+def reward(weight: float) -> Callable[[Callable[[Transition], Tensor]], Callable[[Transition], Tensor]]:
+    """Registers a function under its name. Its docstring is the help for its weight."""
+
+    def register(function: Callable[[Transition], Tensor]) -> Callable[[Transition], Tensor]:
+        REWARDS[function.__name__] = RewardTerm(function, weight, inspect.getdoc(function) or "")
+        return function
+
+    return register
 
 
-def _heading_error(rules: Rules, state: State) -> Tensor:
-    period = 2 * math.pi / rules.goal_symmetry
-    error = state.payload_angle - state.goal[2]
-    return (error - period * torch.round(error / period)).abs()
+@reward(weight=100.0)
+def delivery(step: Transition) -> Tensor:
+    """Paid to every agent on delivery. 0 switches a term off."""
+    return step.after.episode.success
+
+
+@reward(weight=50.0)
+def goal_shaping(step: Transition) -> Tensor:
+    """Per metre of the payload's progress to the goal."""
+
+    def way_to_go(state: State) -> Tensor:
+        distance = (state.payloads.position - state.goals.position).length()
+        if step.world.config.goal_has_heading:  # add the way that the farthest corner has yet to turn
+            distance = distance + state.payload_radii.bounding * step.heading_error(state)
+        return distance.sum(0)
+
+    return way_to_go(step.before) - way_to_go(step.after)
+
+
+@reward(weight=20.0)
+def package_shaping(step: Transition) -> Tensor:
+    """Per metre of the agent's own progress to the payload."""
+
+    def distance(state: State) -> Tensor:
+        return (state.agents.position - state.payloads.position[:, None]).length().amin(0)
+
+    return distance(step.before) - distance(step.after)
+
+
+@reward(weight=0.1)
+def energy(step: Transition) -> Tensor:
+    """Penalty per unit of the team's summed effort. An agent's effort per 0.1 s is its action's length over sqrt(2)."""
+    return -step.effort.sum(0)

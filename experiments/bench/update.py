@@ -10,7 +10,7 @@ from experiments.bench.figure import Figure
 from experiments.bench.timing import calls_per_second
 from experiments.config import load_config
 from experiments.training import make_trainer
-from ippo.learners.optimiser import gradient
+from ippo.learners.optimiser import loss_gradient
 
 SIDE = 2048  # of the square matrices that give the processor's rate
 
@@ -22,7 +22,7 @@ def figures() -> Iterator[Figure]:
         learner, optimiser = trainer.learner, trainer.learner.optimiser
         batch, rows = learner.batch(), torch.randperm(learner.setup.rows)[: learner.setup.minibatch]
         with FlopCounterMode(display=False) as counter:
-            gradient(learner.objective, optimiser.weights, rows, *batch)
+            loss_gradient(learner.objective, optimiser.weights, rows, *batch)
         square = torch.randn(SIDE, SIDE).to(batch[0].dtype)
         update, matmul = functools.partial(optimiser.step, batch, rows, 0.0), functools.partial(square.mm, square)
         rates = calls_per_second({"update": update, "matmul": matmul})

@@ -10,7 +10,7 @@ from envsim.config import documents
 from envsim.config.loading import PRESETS, load_task
 from envsim.config.schema import canonical, flatten
 from envsim.config.task import Task
-from envsim.env import usable_device
+from envsim.devices import usable_device
 from envsim.errors import InputError
 from envsim.policy import Policy
 from experiments.cli.outputs import output_path

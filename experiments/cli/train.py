@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> int:
     from experiments.training import assist, make_trainer
     from ippo.trainer import DivergedError
 
-    with joined() as processes:
+    with joined(config.device if config else None) as processes:
         agreed: Config = processes.broadcast(config)
         trainer = make_trainer(agreed, processes=processes)  # refuses an impossible task before anything is written
         try:

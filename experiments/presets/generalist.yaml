@@ -19,4 +19,4 @@ mix:
 network: {hidden: [256, 192, 128], scan_detail: true, initial_std: 0.2}
 ppo: {iterations: 1300, num_envs: 1024, rollout_steps: 16, epochs: 1, minibatch: 256, learning_rate: 2e-3}
 replay: {rollouts: 4, final_std: 0.05}
-aids: {phantoms: 0, friction_ramp: 0}
+aids: {phantoms: 0, lidar_noise: 0, lidar_dropout: 0, friction_ramp: 0}

@@ -23,4 +23,6 @@ ppo:
   reward_scale: 1
 aids:
   phantoms: 0
+  lidar_noise: 0
+  lidar_dropout: 0
   friction_ramp: 0

@@ -36,7 +36,7 @@ class OcclusionPusher(Policy):
             raise InputError("occlusion-based pushing does not steer the payload's heading")
 
     def start(self, env: Env) -> Tensor:
-        self._layout, self._radius = observation_layout(env.task), env.task.agents.radius
+        self._layout, self._radius = observation_layout(env.task), env.task.agents.radius[1]
         return torch.zeros(env.num_envs, env.num_agents, 2, device=env.device)  # at first, look mid-arena
 
     def act(self, groups: Mapping[Group, Any], memory: Tensor) -> tuple[Tensor, Tensor]:

@@ -9,10 +9,10 @@ from torch import Tensor
 from envsim.config.task import Task
 from envsim.env import Env
 from envsim.errors import InputError
-from envsim.geometry.convex import Convex
+from envsim.geometry.bodies import Bodies
 from envsim.geometry.vec import Vec
 from envsim.policy import Group, Policy
-from envsim.state import Load, Motion, RigidMotion, State
+from envsim.state import State
 from heuristics.planning.routes import Routes
 
 # Tuned by random search, over teams of 2 to 12 and all named shapes.
@@ -40,7 +40,6 @@ class Teacher(Policy):
             raise InputError("the teacher does not steer the payload's heading; train a policy for goal.heading")
 
     def start(self, env: Env) -> Tensor:
-        self._radius = env.task.agents.radius
         self._routes = Routes(env.task, env.arena, env.state) if self.plans and env.task.obstacles.total else None
         # Each env remembers which route is its own, since finished envs may leave the batch.
         return torch.arange(env.num_envs, device=env.device)[:, None, None].expand(-1, env.num_agents, 1)
@@ -52,30 +51,31 @@ class Teacher(Policy):
 
     def act(self, groups: Mapping[Group, Any], memory: Tensor) -> tuple[Tensor, Tensor]:
         state: State = groups["state"]
-        position, payload = Motion.unpack(state.agents).pos, RigidMotion.unpack(state.payload)
-        course = self._course(state, payload.pos, memory)
-        drift = course.cross(payload.vel) / (payload.vel.length() + 0.05)
+        position, radius = state.agents.position, state.agent_properties.radius
+        centre, velocity = state.payloads.position[0], state.payloads.velocity[0]
+        course = self._course(state, centre, memory)
+        drift = course.cross(velocity) / (velocity.length() + 0.05)
         course = (course - course.left() * (LEAN * drift)).unit()
 
         # In the frame of the course: x is ahead of the payload, y to its left.
-        offset, reach = (position - payload.pos).seen_from(course), Load(*state.load).reach
-        gap, outward = _nearest(state.payload_in_world(), position)
-        touching = (1 - (gap - self._radius) / 0.05).clamp(0, 1)
-        push = Vec(torch.ones_like(gap), -CENTRING * offset.y / reach) - outward.seen_from(course) * touching
-        beyond_orbit = ((offset.length() - reach - self._radius - ORBIT_GAP) / 0.1).clamp(-1, 3)
+        offset, extent = (position - centre).inverse_rotate(course), state.payload_radii.bounding[0]
+        gap, outward = _nearest(state.payload_bodies(), position)
+        touching = (1 - (gap - radius) / 0.05).clamp(0, 1)
+        push = Vec(torch.ones_like(gap), -CENTRING * offset.y / extent) - outward.inverse_rotate(course) * touching
+        beyond_orbit = ((offset.length() - extent - radius - ORBIT_GAP) / 0.1).clamp(-1, 3)
         circle = offset.unit().left() * torch.where(offset.y >= 0, 1.0, -1.0) - offset.unit() * beyond_orbit
         behind = ((PUSHING_CONE - torch.atan2(offset.y.abs(), -offset.x)) / BLEND + 0.5).clamp(0, 1)
-        wanted = (push.unit() * behind + circle.unit() * (1 - behind)).unit().turned(course)
+        wanted = (push.unit() * behind + circle.unit() * (1 - behind)).unit().rotate(course)
 
-        if state.obstacle_paths.shape[1]:
-            gap, outward = _nearest(state.obstacles_in_world(), position)
-            blocked = (gap < 3 * self._radius) & (wanted.dot(outward) < 0) & (touching < 0.5)
+        if "obstacles" in state:
+            gap, outward = _nearest(state.obstacle_bodies(), position)
+            blocked = (gap < 3 * radius) & (wanted.dot(outward) < 0) & (touching < 0.5)
             wanted = Vec.where(blocked, outward.left() * torch.where(outward.cross(wanted) >= 0, 1.0, -1.0), wanted)
         return wanted.stack(-1).transpose(0, 1), memory
 
     def _course(self, state: State, payload: Vec, memory: Tensor) -> Vec:
         if self._routes is None:
-            return (Vec(*state.goal[:2]) - payload).unit()
+            return (state.goals.position[0] - payload).unit()
         return self._routes.course(memory[:, 0, 0], payload)
 
 
@@ -89,17 +89,17 @@ class ReactiveTeacher(Teacher):
 
     def _course(self, state: State, payload: Vec, memory: Tensor) -> Vec:
         straight = super()._course(state, payload, memory)
-        if not state.obstacle_paths.shape[1]:
+        if "obstacles" not in state:
             return straight
-        gaps, ways_out = _nearest(state.obstacles_in_world(), payload[None])
+        gaps, ways_out = _nearest(state.obstacle_bodies(), payload[None])
         gap, outward = gaps[0], ways_out[0]
-        nearness = ((TURNING_GAP + Load(*state.load).reach - gap) / 0.05).clamp(0, 1)
+        nearness = ((TURNING_GAP + state.payload_radii.bounding[0] - gap) / 0.05).clamp(0, 1)
         along = outward.left() * torch.where(outward.cross(straight) > DOUBT, 1.0, -1.0)
         return (straight + (outward * BACKING + along) * ((-straight.dot(outward)).relu() * nearness)).unit()
 
 
-def _nearest(shape: Convex, point: Vec) -> tuple[Tensor, Vec]:
+def _nearest(bodies: Bodies, point: Vec) -> tuple[Tensor, Vec]:
     """The gap from points [agents, envs] to the nearest part, and the way out from it."""
-    gap, normal = shape.nearest(point[:, None])
-    gap, which = gap.min(1, keepdim=True)
-    return gap[:, 0], Vec(normal.x.gather(1, which), normal.y.gather(1, which))[:, 0]
+    gap, normal = bodies.nearest(point)
+    gap, which = gap.flatten(1, 2).min(1, keepdim=True)
+    return gap[:, 0], Vec(*(axis.flatten(1, 2).gather(1, which)[:, 0] for axis in normal))

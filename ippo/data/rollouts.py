@@ -1,5 +1,6 @@
-"""The one loop that collects experience, for every learner. Nothing here waits for the device."""
+"""The one loop that collects experience, for every learner. Nothing here waits for a GPU."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
@@ -7,14 +8,17 @@ from typing import Any, Literal, NamedTuple
 import torch
 from torch import Tensor
 
-from envsim.compile.builds import Compiled
+from envsim.compile.compiled import Compiled
+from envsim.compile.hints import never
+from envsim.env import Step
 from envsim.geometry.vec import Vec
 from envsim.policy import Policy
-from envsim.rng import Draws
+from envsim.rng import RNG
 from envsim.state import State
-from ippo.data.env_groups import Squads
+from ippo.data.env_groups import EnvGroups
+from ippo.data.episodes import episode_totals
 from ippo.models.actor import Actor
-from ippo.models.privileged import truth, truth_size
+from ippo.models.privileged import privileged_observation, privileged_size
 from ippo.settings import Recipe
 
 Teaching = Literal["none", "labels", "drives"]
@@ -22,15 +26,15 @@ Teaching = Literal["none", "labels", "drives"]
 
 
 class Rollout(NamedTuple):
-    inputs: Tensor  # [steps + 1, envs, agents, size]: the actor's, then any truth; the last is where it stopped
+    inputs: Tensor  # [steps + 1, envs, agents, size]: the actor's, then any privileged; the last is where it stopped
     actions: Tensor  # [steps, envs, agents, 2], in the actor's frame, not yet clipped
     noise: Tensor  # [steps, envs, agents, 2]: what exploration added
     rewards: Tensor  # [steps, envs, agents]
     terminated: Tensor  # [steps, envs]
     truncated: Tensor  # [steps, envs]
-    timeout_inputs: Tensor  # [windows, envs, agents, size]: the last sight of an episode that timed out
+    timeout_inputs: Tensor  # [windows, envs, agents, size]: the last of an episode that timed out
     window: Tensor  # [steps]: which of those belongs to a step
-    episodes: list[Tensor]  # per squad, [6]: how many ended, and the sums of their State.episode
+    episodes: Tensor  # [env groups, totals]: see `episode_totals`
 
     def following(self, values: Tensor, at_timeout: Tensor) -> Tensor:
         """Given something of `inputs` and of `timeout_inputs`: that of what each step led to, before any reset."""
@@ -38,129 +42,169 @@ class Rollout(NamedTuple):
         return torch.where(truncated, at_timeout[self.window], values[1:])
 
 
-class Sight(NamedTuple):
+class NetworkInput(NamedTuple):
     """What the networks are shown at one moment. Each is [envs, agents, size], and the last two are often empty."""
 
     obs: Tensor
     memory: Tensor
-    truth: Tensor
+    privileged: Tensor
+
+    def arguments(self) -> tuple[Tensor, ...]:
+        """Of `explore`, which takes the observations as the simulator lays them out."""
+        return self.obs.permute(1, 2, 0).contiguous(), self.memory.contiguous(), self.privileged.contiguous()
+
+    def where(self, chosen: Tensor, other: "NetworkInput") -> "NetworkInput":
+        """With the envs of `other` where `chosen`, [envs], is true."""
+        return NetworkInput(*(torch.where(chosen[:, None, None], *pair) for pair in zip(other, self, strict=True)))
 
 
-def explore(actor: Actor, obs: Tensor, memory: Tensor, truth: Tensor, noise: Tensor, *weights: Tensor) -> list[Tensor]:
-    """Inputs, the action as drawn, the action for the env, and the frame. Matmuls take the dtype of `weights`."""
-    inputs, axis = actor.inputs(obs, memory)
+class Exploration(NamedTuple):
+    inputs: Tensor
+    action: Tensor  # as drawn, in the frame of the inputs
+    world_action: Tensor
+    axis: Tensor  # [2, envs, agents], of that frame
+
+
+def explore(
+    actor: Actor, obs: Tensor, memory: Tensor, privileged: Tensor, noise: Tensor, *weights: Tensor
+) -> Exploration:
+    """Matmuls take the dtype of `weights`."""
+    inputs, axis = actor.inputs(obs.permute(2, 0, 1), memory)
     inputs, names = inputs.to(weights[0].dtype), [name for name, _ in actor.mean.named_parameters()]
     outputs = torch.func.functional_call(actor.mean, dict(zip(names, weights, strict=True)), (inputs,))
     action = actor.choose(outputs, noise)
-    inputs = torch.cat([inputs, truth.to(inputs.dtype)], -1) if truth.shape[-1] else inputs
-    return [inputs, action, actor.in_world(action, axis), axis.stack()]
+    inputs = torch.cat([inputs, privileged.to(inputs.dtype)], -1) if privileged.shape[-1] else inputs
+    return Exploration(inputs, action, actor.in_world(action, axis), axis.stack())
+
+
+class Teachers:
+    """One for each env group, with its memory."""
+
+    def __init__(self, make: Callable[[], Policy], groups: EnvGroups) -> None:
+        self._groups, self._policies = groups, [make() for _ in groups.envs]
+        self._memories = [policy.start(env) for policy, env in zip(self._policies, groups.envs, strict=True)]
+
+    def act(self, obs: Tensor) -> Tensor:
+        actions = []
+        for index, (policy, env, own) in enumerate(
+            zip(self._policies, self._groups.envs, self._groups.split(obs), strict=True)
+        ):
+            action, self._memories[index] = policy.act(policy.given(own, env.state), self._memories[index])
+            actions.append(action)
+        return self._groups.join(actions)
+
+    def restart(self, steps: Sequence[Step]) -> None:
+        for index, (policy, env, step) in enumerate(zip(self._policies, self._groups.envs, steps, strict=True)):
+            self._memories[index] = policy.restart(env, step.terminated | step.truncated, self._memories[index])
 
 
 class Collector:
     def __init__(
         self,
         recipe: Recipe,
-        squads: Squads,
+        groups: EnvGroups,
         actor: Actor,
-        draws: Draws,
+        rng: RNG,
         dtype: torch.dtype,
         teacher: Callable[[], Policy] | None,
     ) -> None:
-        self._squads, self._actor, self._draws, self._dtype, self._teacher = squads, actor, draws, dtype, teacher
-        self._steps = recipe.ppo.rollout_steps
-        self.explore = Compiled(explore, actor, recipe.compile, batch="large" if squads.shape[0] > 512 else "small")
-        sizes = actor.observation_size, actor.memory_size, truth_size(recipe.task) * (recipe.network.critic == "state")
-        self._blank = Sight(*(torch.zeros(*squads.shape, size, device=squads.device) for size in sizes))
-        self.blank_inputs = self._blank.obs.new_zeros(*squads.shape, actor.input_size + sizes[2], dtype=dtype)
-        self._sight: Sight | None = None
-        self._teachers: list[tuple[Policy, Tensor]] = []  # per squad, with its memory
+        self._groups, self._actor, self._rng, self._dtype, self._teacher = groups, actor, rng, dtype, teacher
+        self._steps, privileged = recipe.ppo.rollout_steps, privileged_size(recipe.task, recipe.network)
+        self.explore = Compiled("explore", functools.partial(explore, actor), recipe.compile)
+        sizes = actor.observation_size, actor.memory_size, privileged
+        self._blank = NetworkInput(*(torch.zeros(*groups.shape, size, device=groups.device) for size in sizes))
+        self.blank_inputs = self._blank.obs.new_zeros(*groups.shape, actor.input_size + privileged, dtype=dtype)
+        self._now: NetworkInput | None = None
+        self._teachers: Teachers | None = None
 
     def example_arguments(self) -> tuple[Tensor, ...]:
-        return *self._blank, self._blank.obs[..., :2].contiguous(), *self._weights()
+        return *self._blank.arguments(), self._blank.obs[..., :2].contiguous(), *self._weights()
 
-    def begin(self) -> Sight:
-        if self._sight is None:
-            envs = self._squads.envs
-            self._sight = self._see([env.reset() for env in envs], self._blank.memory, [env.state for env in envs])
-        return self._sight
+    def begin(self) -> NetworkInput:
+        if self._now is None:
+            envs = self._groups.envs
+            self._now = self._see([env.reset() for env in envs], self._blank.memory, envs[0].state)
+        return self._now
 
     @torch.no_grad()
     def collect(self, teaching: Teaching = "none") -> Rollout:
         """Plays on from where the last rollout stopped."""
-        squads, envs, sight, weights = self._squads, self._squads.envs, self.begin(), self._weights()
-        noise = self._draws.normal(self._steps, *squads.shape, 2) * self._actor.log_std.exp()
-        # An env times out at most once in max_steps steps, so one final sight per such window is all to keep.
+        groups, envs, now, weights = self._groups, self._groups.envs, self.begin(), self._weights()
+        noise = self._rng.normal(self._steps, *groups.shape, 2) * self._actor.log_std.exp()
+        # An env times out at most once in max_steps steps, so one final input per such window is all to keep.
         shortest = min(env.task.max_steps for env in envs)
         at_timeout = [self._blank] * math.ceil(self._steps / shortest)
-        inputs, played, ends = self.blank_inputs.new_empty(self._steps + 1, *self.blank_inputs.shape), [], []
-        self._appoint_teachers(teaching)
+        inputs = self.blank_inputs.new_empty(self._steps + 1, *self.blank_inputs.shape)
+        actions, rewards, terminated, truncated = [], [], [], []
+        ends: list[list[tuple[Tensor, State]]] = [[] for _ in envs]
+        teachers = self._appoint_teachers(teaching)
+
         for index, own_noise in enumerate(noise):
-            inputs[index], action, in_world, axis = self.explore(*sight, own_noise, *weights)
-            if self._teachers:
-                taught = self._ask_teachers(sight.obs)
-                action = Vec(*taught.unbind(-1)).seen_from(Vec(*axis)).stack(-1)
-                in_world = taught if teaching == "drives" else in_world
-            own_actions = squads.split(in_world.nan_to_num())  # broken weights are reported by the update
-            obs, reward, delivered, timed_out, final_obs, final_states = zip(
-                *(env.step(actions) for env, actions in zip(envs, own_actions, strict=True)), strict=True
-            )
-            terminated, truncated = squads.join_flags(delivered), squads.join_flags(timed_out)
-            ended = [a | b for a, b in zip(delivered, timed_out, strict=True)]
-            self._teachers = [(t, t.restart(envs[k], ended[k], memory)) for k, (t, memory) in enumerate(self._teachers)]
+            inputs[index], action, world_action, axis = self.explore(*now.arguments(), own_noise, *weights)
+            if teachers:
+                taught = teachers.act(now.obs)
+                action = Vec(*taught.unbind(-1)).inverse_rotate(Vec(*axis)).stack(-1)
+                world_action = taught if teaching == "drives" else world_action
+            own_actions = groups.split(world_action.nan_to_num())  # broken weights are reported by the update
+            steps = [env.step(own) for env, own in zip(envs, own_actions, strict=True)]
+            if teachers:
+                teachers.restart(steps)
 
-            memory, slot = inputs[index, ..., : self._actor.memory_size].float(), index // shortest
-            at_timeout[slot] = _where(truncated, self._see(final_obs, memory, final_states), at_timeout[slot])
+            actions.append(action)
+            rewards.append(groups.join([step.reward for step in steps]))
+            terminated.append(groups.join_flags([step.terminated for step in steps]))
+            truncated.append(groups.join_flags([step.truncated for step in steps]))
+            for group, step in zip(ends, steps, strict=True):
+                group.append((step.terminated | step.truncated, step.final_state))
+
+            memory = inputs[index, ..., : self._actor.memory_size].float() if now.memory.numel() else now.memory
+            if not never(lambda: truncated[-1]):
+                final = self._see([step.final_obs for step in steps], memory, steps[0].final_state)
+                at_timeout[index // shortest] = at_timeout[index // shortest].where(truncated[-1], final)
             if memory.numel():
-                memory = torch.where((terminated | truncated)[:, None, None], 0.0, memory)
-            sight = self._see(obs, memory, [env.state for env in envs])
-            played.append((action, squads.join(reward), terminated, truncated))
-            ends.append([(flags, state.episode) for flags, state in zip(ended, final_states, strict=True)])
+                memory = torch.where((terminated[-1] | truncated[-1])[:, None, None], 0.0, memory)
+            now = self._see([step.obs for step in steps], memory, envs[0].state)
 
-        self._sight = sight
-        inputs[-1], *timeout_inputs = (self.explore(*last, noise[0], *weights)[0] for last in (sight, *at_timeout))
-        actions, *outcomes = (torch.stack(column) for column in zip(*played, strict=True))
-        window = torch.arange(self._steps, device=squads.device) // shortest
-        episodes = [_totals(squad) for squad in zip(*ends, strict=True)]
-        return Rollout(inputs, actions, noise, *outcomes, torch.stack(timeout_inputs), window, episodes)  # type: ignore
-
-    def _weights(self) -> list[Tensor]:
-        return [weights.detach().to(self._dtype, copy=True).contiguous() for weights in self._actor.mean.parameters()]
-
-    def _see(self, obs: Sequence[Tensor], memory: Tensor, states: Sequence[State]) -> Sight:
-        true = truth(states[0]) if self._blank.truth.numel() else self._blank.truth
-        return Sight(self._squads.join(obs), memory.contiguous(), true)
-
-    def _appoint_teachers(self, teaching: Teaching) -> None:
-        if teaching == "none":
-            self._teachers = []
-        elif not self._teachers:
-            assert self._teacher is not None
-            teachers = [self._teacher() for _ in self._squads.envs]
-            self._teachers = [(t, t.start(env)) for t, env in zip(teachers, self._squads.envs, strict=True)]
-
-    def _ask_teachers(self, obs: Tensor) -> Tensor:
-        asked = zip(self._teachers, self._squads.envs, self._squads.split(obs), strict=True)
-        answers = [teacher.act(teacher.given(own, env.state), memory) for (teacher, memory), env, own in asked]
-        self._teachers = [(teacher, answer[1]) for (teacher, _), answer in zip(self._teachers, answers, strict=True)]
-        return self._squads.join([actions for actions, _ in answers])
+        self._now = now
+        inputs[-1], *timeout_inputs = (
+            self.explore(*last.arguments(), noise[0], *weights)[0] for last in (now, *at_timeout)
+        )
+        return Rollout(
+            inputs=inputs,
+            actions=torch.stack(actions),
+            noise=noise,
+            rewards=torch.stack(rewards),
+            terminated=torch.stack(terminated),
+            truncated=torch.stack(truncated),
+            timeout_inputs=torch.stack(timeout_inputs),
+            window=torch.arange(self._steps, device=groups.device) // shortest,
+            episodes=torch.stack([episode_totals(group) for group in ends]),
+        )
 
     def state_dict(self) -> dict[str, Any]:
         obs, memory, _ = self.begin()
-        return {"envs": [env.state_dict() for env in self._squads.envs], "obs": obs, "memory": memory}
+        return {"envs": [env.state_dict() for env in self._groups.envs], "obs": obs, "memory": memory}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
-        envs, blank = self._squads.envs, self._blank
+        envs, blank = self._groups.envs, self._blank
         for env, state in zip(envs, saved["envs"], strict=True):
             env.load_state_dict(state)
         # Copies, since compiled code trusts the shapes of its arguments.
         obs, memory = blank.obs.clone().copy_(saved["obs"]), blank.memory.clone().copy_(saved["memory"])
-        self._sight = self._see(self._squads.split(obs), memory, [env.state for env in envs])
+        self._now = self._see(self._groups.split(obs), memory, envs[0].state)
 
+    def _weights(self) -> list[Tensor]:
+        return [weights.detach().to(self._dtype, copy=True).contiguous() for weights in self._actor.mean.parameters()]
 
-def _where(chosen: Tensor, new: Sight, old: Sight) -> Sight:
-    return Sight(*(torch.where(chosen[:, None, None], a, b) if a.numel() else b for a, b in zip(new, old, strict=True)))
+    def _see(self, obs: Sequence[Tensor], memory: Tensor, state: State) -> NetworkInput:
+        """A mix has no privileged critic, so the first group's state is all that it takes."""
+        privileged = privileged_observation(state) if self._blank.privileged.numel() else self._blank.privileged
+        return NetworkInput(self._groups.join(obs), memory, privileged)
 
-
-def _totals(steps: Sequence[tuple[Tensor, Tensor]]) -> Tensor:
-    ended, episodes = (torch.stack(column) for column in zip(*steps, strict=True))
-    return torch.cat([ended.sum()[None], (episodes * ended[:, None]).sum((0, 2))])
+    def _appoint_teachers(self, teaching: Teaching) -> Teachers | None:
+        if teaching == "none":
+            self._teachers = None
+        elif self._teachers is None:
+            assert self._teacher is not None
+            self._teachers = Teachers(self._teacher, self._groups)
+        return self._teachers

@@ -22,12 +22,9 @@ class MessagePassing(Encoder):
         )
         self._pose = slice(inputs // network.history - 4, inputs // network.history)
 
-    def extra_repr(self) -> str:
-        return f"range={self._range}"
-
     def forward(self, inputs: Tensor) -> Tensor:
         x, y, cos, sin = inputs[..., self._pose, None].unbind(-2)  # each [..., agents, 1]
-        offset = Vec(x.mT - x, y.mT - y).seen_from(Vec(cos, sin))  # [..., listener, speaker]
+        offset = Vec(x.mT - x, y.mT - y).inverse_rotate(Vec(cos, sin))  # [..., listener, speaker]
         agent = torch.arange(inputs.shape[-2], device=inputs.device)
         linked = ((offset.length() <= self._range) & (agent[:, None] != agent)).to(inputs.dtype)
         share = (linked / linked.sum(-1, keepdim=True).clamp(min=1))[..., None]

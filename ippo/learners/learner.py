@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from envsim.rng import Draws
+from envsim.rng import RNG
 from ippo.data.rollouts import Rollout, Teaching
 from ippo.learners.optimiser import Optimiser
 from ippo.models.actor import Actor
@@ -23,7 +23,7 @@ class Setup(NamedTuple):
     rows: int  # of a rollout
     minibatch: int
     learning_rate: float
-    draws: Draws
+    rng: RNG
     weight_generator: torch.Generator
     processes: Synchroniser
 
@@ -36,7 +36,7 @@ class Objective(nn.Module):
         self.actor = setup.actor
         if critic is not None:
             initialise(critic, setup.weight_generator)
-            self.critic = critic.to(setup.draws.device)
+            self.critic = critic.to(setup.rng.device)
 
 
 class Learner(ABC):
@@ -69,7 +69,7 @@ class Learner(ABC):
         setup, optimiser, metrics, measured = self.setup, self.optimiser, self.absorb(rollout, progress), []
         rate, frozen = setup.learning_rate * (1 - progress if self.settings.anneal else 1), self.frozen(progress)
         for _ in range(self.settings.epochs):
-            batch, order = self.batch(), setup.draws.permutation(setup.rows)
+            batch, order = self.batch(), setup.rng.permutation(setup.rows)
             # A last minibatch that would be short is filled from the first, so that every row is used.
             order = torch.cat([order, order[: -setup.rows % setup.minibatch]])
             measured += [optimiser.step(batch, rows, rate, frozen) for rows in order.view(-1, setup.minibatch)]

@@ -65,7 +65,7 @@ def td_target(rewards: Tensor, next_values: Tensor, terminated: Tensor, gamma: f
 def maddpg_loss(values: Tensor, targets: Tensor, own_values: Tensor, own_actions: Tensor) -> tuple[Tensor, Tensor]:
     """The critic's and the actor's loss. `own_values` are with each agent's action replaced by what it would do now.
 
-    Beyond the force limit a critic has no slope, so a penalty there keeps the actor from drifting off.
+    Beyond the force limit a critic has no gradient, so a penalty there keeps the actor from drifting off.
     """
     return (values - targets).square().mean(), (own_actions.abs() - 1).relu().square().mean() - own_values.mean()
 
@@ -73,4 +73,4 @@ def maddpg_loss(values: Tensor, targets: Tensor, own_values: Tensor, own_actions
 def vdn_loss(values: Tensor, chosen: Tensor, targets: Tensor) -> Tensor:
     """`values` [rows, agents, forces], the index `chosen` [rows, agents], and the team's `targets` [rows]."""
     is_chosen = chosen[..., None] == torch.arange(values.shape[-1], device=values.device)
-    return ((values * is_chosen).sum((-2, -1)) - targets).square().mean()
+    return (torch.where(is_chosen, values, 0.0).sum((-2, -1)) - targets).square().mean()

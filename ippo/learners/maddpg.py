@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from ippo.learners.learner import Objective, Setup
 from ippo.learners.losses import maddpg_loss
 from ippo.learners.replay import OffPolicyLearner
-from ippo.models.actor import OUTPUT_GAIN, with_teammates
+from ippo.models.actor import OUTPUT_GAIN, separate_copies, with_teammates
 from ippo.models.layers import MLP
 
 LARGEST_ACTION = 1.5  # per axis of the actor's frame; the env clips anything beyond
@@ -19,7 +19,7 @@ class ActionCritic(nn.Module):
         super().__init__()
         network, agents = setup.recipe.network, setup.recipe.task.agents.count
         widths = [agents * (setup.actor.input_size + 2), *network.hidden, 1]
-        self.value = MLP(widths, network.activation, OUTPUT_GAIN, agents * (network.actor == "separate"))
+        self.value = MLP(widths, network.activation, OUTPUT_GAIN, separate_copies(setup.recipe.task, network))
 
     def forward(self, inputs: Tensor, own: Tensor, actions: Tensor) -> Tensor:
         joint = torch.cat([own, with_teammates(actions)[..., 2:]], -1).clamp(-LARGEST_ACTION, LARGEST_ACTION)
@@ -42,5 +42,5 @@ class MADDPG(OffPolicyLearner):
     objective_class, logged = MADDPGObjective, ("value_loss", "policy_loss")
 
     def next_values(self, inputs: Tensor) -> Tensor:
-        actions = self.slow.actor.mean(inputs)
-        return self.slow.critic(inputs, actions, actions)
+        actions = self.target.actor.mean(inputs)
+        return self.target.critic(inputs, actions, actions)

@@ -1,12 +1,13 @@
 """Gradient steps on a module's loss. All weights are views of one tensor, so Adam, or an exchange, is one operation."""
 
+import functools
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
-from envsim.compile.builds import Compiled
+from envsim.compile.compiled import Compiled
 from ippo.settings import Recipe
 from ippo.synchronisers import DiNNO, Synchroniser
 
@@ -14,8 +15,8 @@ ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-6, "weight_decay
 ADAM |= {"amsgrad": False, "maximize": False}
 
 
-def gradient(objective: nn.Module, weights: Tensor, rows: Tensor, *batch: Tensor) -> tuple[Tensor, Tensor]:
-    """The slope, shaped like `weights`, of the objective's loss on some rows of a batch, and what else it measured."""
+def loss_gradient(objective: nn.Module, weights: Tensor, rows: Tensor, *batch: Tensor) -> tuple[Tensor, Tensor]:
+    """The gradient, shaped like `weights`, of the objective's loss on some rows of a batch, and what else it measured."""
     with torch.enable_grad():
         named = {name: part.detach().requires_grad_() for name, part in _split(weights, objective).items()}
         loss, measured = torch.func.functional_call(objective, named, tuple(column[rows] for column in batch))
@@ -39,26 +40,28 @@ def _split(weights: Tensor, module: nn.Module) -> dict[str, Tensor]:
 
 
 class Optimiser:
-    """`objective(*columns)` returns a loss and a tuple of scalars. Its repr must tell different losses apart."""
+    """`objective(*columns)` returns a loss and a tuple of scalars."""
 
     def __init__(self, objective: nn.Module, recipe: Recipe, processes: Synchroniser) -> None:
         self._objective, self._processes, self._longest = objective, processes, recipe.ppo.max_grad_norm
         self.weights = flatten(objective, recipe.task.agents.count if recipe.network.actor == "separate" else 1)
         self.robots = Synchroniser() if recipe.consensus.graph == "none" else DiNNO(recipe.consensus, self.weights)
-        self.gradient = Compiled(gradient, objective, recipe.compile, first_unchanging=2)
+        self.gradient = Compiled(
+            "gradient", functools.partial(loss_gradient, objective), recipe.compile, first_unchanging=2
+        )
         self._moments = self.weights.new_zeros(2, *self.weights.shape)
         self._adam_steps, self._updates = self.weights.new_zeros(()), 0  # the same count, on the device and here
 
     def step(self, batch: tuple[Tensor, ...], rows: Tensor, rate: float, frozen: int = 0) -> Tensor:
         """One update, which spares the first `frozen` weights. Returns the objective's scalars."""
-        slope, measured = self.gradient(self.weights, rows, *batch)
-        slope = self._processes.mean(slope)
+        gradient, measured = self.gradient(self.weights, rows, *batch)
+        gradient = self._processes.mean(gradient)
         if frozen:
-            slope[:, :frozen] = 0
-        slope *= (self._longest / (slope.norm(dim=1, keepdim=True) + 1e-6)).clamp(max=1)
-        slope = self.robots.constrain(slope, self.weights, self._updates)
+            gradient[:, :frozen] = 0
+        gradient *= (self._longest / (gradient.norm(dim=1, keepdim=True) + 1e-6)).clamp(max=1)
+        gradient = self.robots.constrain(gradient, self.weights, self._updates)
         # The functional form, because the Adam class imports the whole compiler, which takes over a second.
-        state: Any = [self.weights], [slope], [self._moments[0]], [self._moments[1]], [], [self._adam_steps]
+        state: Any = [self.weights], [gradient], [self._moments[0]], [self._moments[1]], [], [self._adam_steps]
         adam(*state, lr=rate, **ADAM)
         self._updates += 1
         return measured

@@ -8,7 +8,7 @@ from ippo.learners import gae
 from ippo.learners.learner import Learner, Objective, Setup
 from ippo.learners.losses import Batch, Diagnostics, log_prob, ppo_loss
 from ippo.models.actor import TeamNetwork
-from ippo.models.privileged import truth_size
+from ippo.models.privileged import privileged_size
 
 
 class Critic(nn.Module):
@@ -17,7 +17,7 @@ class Critic(nn.Module):
     def __init__(self, setup: Setup) -> None:
         super().__init__()
         task, network = setup.recipe.task, setup.recipe.network
-        inputs = setup.actor.input_size + truth_size(task) * (network.critic == "state")
+        inputs = setup.actor.input_size + privileged_size(task, network)
         self.value = TeamNetwork(task, network, inputs, 1, central=network.critic == "central")
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -27,16 +27,15 @@ class Critic(nn.Module):
 class ClippedObjective(Objective):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup, Critic(setup))
-        ppo, is_joint = setup.recipe.ppo, setup.recipe.network.actor == "central"
-        self._factors = ppo.clip, ppo.value_coefficient, ppo.entropy_coefficient, is_joint
-
-    def extra_repr(self) -> str:
-        return str(self._factors)
+        self._settings, self._is_joint = setup.recipe.ppo, setup.recipe.network.actor == "central"
 
     def forward(self, *columns: Tensor) -> tuple[Tensor, Diagnostics]:
         batch, actor = Batch(*columns), self.actor
         mean = actor.mean(batch.inputs[..., : actor.input_size])
-        return ppo_loss(batch, mean, actor.log_std, self.critic(batch.inputs), *self._factors)
+        ppo, values = self._settings, self.critic(batch.inputs)
+        return ppo_loss(
+            batch, mean, actor.log_std, values, ppo.clip, ppo.value_coefficient, ppo.entropy_coefficient, self._is_joint
+        )
 
 
 class PPOLearner(Learner):

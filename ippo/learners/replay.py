@@ -1,4 +1,4 @@
-"""The replay buffer, and what the learners that use it have in common."""
+"""What the learners that use a replay buffer have in common."""
 
 import copy
 import math
@@ -8,39 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from envsim.rng import Draws
+from ippo.data.replay import ReplayBuffer
 from ippo.data.rollouts import Rollout
 from ippo.learners.learner import Learner, Setup
 from ippo.learners.losses import td_target
 from ippo.learners.optimiser import flatten
-
-
-class ReplayBuffer:
-    """A ring of the latest rollouts, each of the same number of rows."""
-
-    def __init__(self, rollouts: int) -> None:
-        self._rollouts, self._added = rollouts, 0
-        self._columns: list[Tensor] = []  # each [rollouts, rows, ...]
-
-    def add(self, *columns: Tensor) -> None:
-        self._columns = self._columns or [column.new_empty(self._rollouts, *column.shape) for column in columns]
-        for kept, column in zip(self._columns, columns, strict=True):
-            kept[self._added % self._rollouts] = column
-        self._added += 1
-
-    def sample(self, rows: int, draws: Draws) -> list[Tensor]:
-        drawn = draws.index(min(self._added, self._rollouts) * self._columns[0].shape[1], rows)
-        return [column.flatten(0, 1).index_select(0, drawn) for column in self._columns]
-
-    def state_dict(self) -> dict[str, Any]:
-        full = self._added >= self._rollouts  # a view would be saved with all of its storage
-        return {"added": self._added, "columns": [c if full else c[: self._added].clone() for c in self._columns]}
-
-    def load_state_dict(self, saved: dict[str, Any], device: torch.device) -> None:
-        self._added, self._columns = 0, []
-        for columns in zip(*saved["columns"], strict=True):
-            self.add(*(column.to(device) for column in columns))
-        self._added = saved["added"]
 
 
 class ReplayLearner(Learner):
@@ -62,44 +34,44 @@ class ReplayLearner(Learner):
         return {}
 
     def batch(self) -> tuple[Tensor, ...]:
-        inputs, *rest = self.buffer.sample(self.setup.rows, self.setup.draws)
+        inputs, *rest = self.buffer.sample(self.setup.rows, self.setup.rng)
         return inputs.to(self._dtype), *rest  # a resumed run may have moved to a processor with other matmuls
 
     def experience(self) -> dict[str, Any]:
         return self.buffer.state_dict()
 
     def load_experience(self, saved: dict[str, Any]) -> None:
-        self.buffer.load_state_dict(saved, self.setup.draws.device)
+        self.buffer.load_state_dict(saved, self.setup.rng.device)
 
 
 class OffPolicyLearner(ReplayLearner):
-    """Batches are inputs, actions and one-step targets. Those come from a slow copy of the networks."""
+    """Batches are inputs, actions and one-step targets. Those come from target networks."""
 
     columns = (2,), ()
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.slow = copy.deepcopy(self.objective)
-        self._slow_weights = flatten(self.slow, len(self.optimiser.weights))
+        self.target = copy.deepcopy(self.objective)
+        self._target_weights = flatten(self.target, len(self.optimiser.weights))
 
     @abstractmethod
     def next_values(self, inputs: Tensor) -> Tensor:
-        """[rows, agents]: what the slow networks expect from here on."""
+        """[rows, agents]: what the target networks expect from here on."""
 
     def kept(self, rollout: Rollout) -> tuple[Tensor, ...]:
         following = rollout.following(rollout.inputs, rollout.timeout_inputs)
         return rollout.inputs[:-1], rollout.actions, self.rewards(rollout), following, rollout.terminated
 
     def batch(self) -> tuple[Tensor, ...]:
-        self._slow_weights.lerp_(self.optimiser.weights, self.setup.recipe.replay.target_rate)
+        self._target_weights.lerp_(self.optimiser.weights, self.setup.recipe.replay.target_rate)
         inputs, actions, rewards, following, terminated = super().batch()
         parts = following.to(inputs.dtype).split(self.setup.minibatch)  # each stays in the cache
         next_values = torch.cat([self.next_values(part) for part in parts])
         return inputs, actions, td_target(rewards, next_values, terminated, self.settings.gamma)
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"slow_weights": self._slow_weights}
+        return super().state_dict() | {"target_weights": self._target_weights}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         super().load_state_dict(saved)
-        self._slow_weights.copy_(saved["slow_weights"])
+        self._target_weights.copy_(saved["target_weights"])

@@ -19,6 +19,6 @@ class VDN(OffPolicyLearner):
     objective_class, logged = VDNObjective, ("value_loss",)
 
     def next_values(self, inputs: Tensor) -> Tensor:
-        """Double Q-learning: the learnt network picks, and the slow one says what that is worth."""
+        """Double Q-learning: the learnt network picks, and the target network says what that is worth."""
         best = self.objective.actor.mean(inputs).argmax(-1, keepdim=True)
-        return self.slow.actor.mean(inputs).gather(-1, best)[..., 0]
+        return self.target.actor.mean(inputs).gather(-1, best)[..., 0]

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from envsim.config.task import Task
 from envsim.errors import InputError
 from envsim.geometry.vec import Vec
-from envsim.physics.drives import limited
+from envsim.physics.drives import clip_action
 from envsim.terms.observations import observation_size
 from ippo.encoders import ENCODERS
 from ippo.models.features import Features
@@ -25,13 +25,10 @@ class TeamNetwork(MLP):
     def __init__(self, task: Task, network: Network, inputs: int, outputs: int, central: bool = False) -> None:
         places = task.observation.neighbours if task.observation.kind == "neighbours" else 0
         encoder = ENCODERS[network.encoder](inputs, places, network)
-        copies, together = task.agents.count * (network.actor == "separate"), task.agents.count if central else 1
+        copies, together = separate_copies(task, network), task.agents.count if central else 1
         widths = [encoder.size * together, *network.hidden, outputs * (1 if copies else together)]
         super().__init__(widths, network.activation, OUTPUT_GAIN, copies)
         self.encoder, self._central, self._separate = encoder, central, bool(copies)
-
-    def extra_repr(self) -> str:
-        return f"{super().extra_repr()}, central={self._central}"
 
     def forward(self, values: Tensor) -> Tensor:
         codes = self.encoder(values)
@@ -40,6 +37,11 @@ class TeamNetwork(MLP):
         if self._separate:
             return super().forward(with_teammates(codes)).float()
         return super().forward(codes.flatten(-2)).unflatten(-1, (codes.shape[-2], -1)).float()
+
+
+def separate_copies(task: Task, network: Network) -> int:
+    """Of a network's weights, or 0 if the agents share them."""
+    return task.agents.count if network.actor == "separate" else 0
 
 
 def with_teammates(values: Tensor) -> Tensor:
@@ -57,7 +59,7 @@ class Actor(nn.Module):
         self.memory_size = self.input_size - self.features.size
         outputs = network.forces + 1 if network.forces else 2
         self.mean = TeamNetwork(task, network, self.input_size, outputs, network.actor == "central")
-        each = [task.agents.count] * (network.actor == "separate")
+        each = [task.agents.count] if network.actor == "separate" else []
         self.log_std = nn.Parameter(torch.full((*each, 2), math.log(network.initial_std)))
 
     def forward(self, obs: Tensor, noise: Tensor | None = None) -> Tensor:
@@ -93,16 +95,15 @@ class Actor(nn.Module):
 
     def in_world(self, action: Tensor, axis: Vec) -> Tensor:
         by_length = self.task.agents.force_limit == "length"
-        return limited(by_length, Vec(*action.unbind(-1)).turned(axis)).stack(-1)
-
-    def extra_repr(self) -> str:
-        return f"{self.features}, {self.task.agents.force_limit}, forces={self.network.forces}"
+        return clip_action(Vec(*action.unbind(-1)).rotate(axis), by_length).stack(-1)
 
     def _forces(self, device: torch.device) -> Tensor:
         """[forces + 1, 2]: rest, then full force in each direction."""
         index = torch.arange(self.network.forces + 1, device=device)
         full = 1.0 if self.task.agents.force_limit == "length" else math.sqrt(2)
-        return (Vec.at_angle((index - 1) * (2 * math.pi / self.network.forces)) * (full * (index > 0))).stack(-1)
+        return (
+            Vec.at_angle((index - 1) * (2 * math.pi / self.network.forces)) * torch.where(index > 0, full, 0.0)
+        ).stack(-1)
 
     def _check(self, obs: Tensor) -> None:
         given, count = list(obs.shape), self.task.agents.count

@@ -24,7 +24,10 @@ def body_inputs(observed: Tensor, axis: Vec) -> Tensor:
     bodies = bodies.gather(-2, distance.argsort(-1, descending=True)[..., None].expand(bodies.shape))
     x, y, vx, vy, radius, kind = bodies.unbind(-1)
     axis = axis[..., None]
-    (place, bearing), velocity = located(Vec(x, y).seen_from(axis)), Vec(vx, vy).seen_from(axis) * (1 / TYPICAL_SPEED)
+    (place, bearing), velocity = (
+        located(Vec(x, y).inverse_rotate(axis)),
+        Vec(vx, vy).inverse_rotate(axis) * (1 / TYPICAL_SPEED),
+    )
     inputs = [place.x, place.y, bearing.x, bearing.y, 5 * radius, velocity.x, velocity.y]
     inputs += [(kind == index + 1).float() for index in range(KINDS)]
     return torch.where(kind[..., None] > 0, torch.stack(inputs, -1), 0.0).flatten(-2)

@@ -17,13 +17,10 @@ class MLP(nn.Module):
 
     def __init__(self, widths: Sequence[int], activation: str = "relu", gain: float = 1.0, copies: int = 0) -> None:
         super().__init__()
-        shapes, each = list(itertools.pairwise(widths)), [copies] * bool(copies)
+        shapes, each = list(itertools.pairwise(widths)), [copies] if copies else []
         self.weights = nn.ParameterList(torch.zeros(*each, fan_out, fan_in) for fan_in, fan_out in shapes)
         self.biases = nn.ParameterList(torch.zeros(*each, fan_out) for _, fan_out in shapes)
         self._activation, self._last_gain = getattr(torch, activation), gain
-
-    def extra_repr(self) -> str:
-        return self._activation.__name__
 
     def forward(self, values: Tensor) -> Tensor:
         for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):

@@ -1,28 +1,31 @@
-"""The true state as inputs of a critic. No actor ever reads these."""
+"""The privileged observation: the true state as inputs of a critic. No actor ever reads it."""
 
 import torch
 from torch import Tensor
 
 from envsim.config.task import Task
 from envsim.geometry.vec import Vec
-from envsim.state import Load, Motion, Paths, RigidMotion, State
+from envsim.state import State
 from ippo.models.actor import with_teammates
 from ippo.models.bodies import TYPICAL_SPEED, located
+from ippo.settings import Network
 
 
-def truth_size(task: Task) -> int:
-    return 5 * task.agents.count + 2 * task.obstacles.total + 9
+def privileged_size(task: Task, network: Network) -> int:
+    return 5 * task.agents.count + 2 * task.obstacles.total + 9 if network.critic == "state" else 0
 
 
-def truth(state: State) -> Tensor:
-    """[envs, agents, truth_size], seen from the payload as it faces the goal, with each agent itself listed first."""
-    agents, payload, load = Motion.unpack(state.agents), RigidMotion.unpack(state.payload), Load(*state.load)
-    to_goal = Vec(*state.goal[:2]) - payload.pos
+def privileged_observation(state: State) -> Tensor:
+    """[envs, agents, size], seen from the payload as it faces the goal, with each agent itself listed first."""
+    agents, payload, properties = state.agents, state.payloads, state.payload_properties
+    to_goal = state.goals.position - payload.position
     axis = to_goal.unit()
-    place, velocity = located((agents.pos - payload.pos).seen_from(axis))[0], agents.vel.seen_from(axis)
-    team = torch.stack([place.x, place.y, velocity.x / TYPICAL_SPEED, velocity.y / TYPICAL_SPEED, state.capacity], -1)
-    vectors = payload.vel * (1 / TYPICAL_SPEED), Vec.at_angle(payload.angle)
-    obstacles = (Paths(*state.obstacle_paths).centre(state.steps) - payload.pos).seen_from(axis)
-    scalars = torch.stack([to_goal.length(), payload.spin, load.mass.log(), load.friction, load.reach])
-    scene = torch.cat([scalars, *(vector.seen_from(axis).stack() for vector in vectors), obstacles.x, obstacles.y]).T
-    return torch.cat([with_teammates(team.transpose(0, 1)), scene[:, None].expand(-1, len(team), -1)], -1)
+    place = located((agents.position - payload.position).inverse_rotate(axis))[0]
+    velocity = agents.velocity.inverse_rotate(axis) * (1 / TYPICAL_SPEED)
+    team = torch.stack([*place, *velocity, state.agent_properties.capacity], -1)
+    rows = [to_goal.length(), payload.spin, properties.mass.log(), properties.mass * properties.friction]
+    rows += [state.payload_radii.bounding, *(payload.velocity * (1 / TYPICAL_SPEED)).inverse_rotate(axis)]
+    rows += Vec.at_angle(payload.angle).inverse_rotate(axis)
+    if "obstacles" in state:
+        rows += (state.obstacles.position(state.episode.steps) - payload.position).inverse_rotate(axis)
+    return torch.cat([with_teammates(team.transpose(0, 1)), torch.cat(rows).T[:, None].expand(-1, len(team), -1)], -1)

@@ -1,17 +1,14 @@
-"""Summaries of a lidar scan.
-
-A far payload covers a ray or two and a near one hides among teammates, and a small network is slow to work either out
-from the ranges. So a summary gives each ray's closeness, by kind of surface, and where each kind of hit is centred.
-"""
+"""Summaries of a lidar scan that keep every ray: its closeness, by kind of surface, and where each kind is centred."""
 
 import math
 
 import torch
 from torch import Tensor
 
-from envsim.compile.hints import stored
+from envsim.compile.hints import materialise
 from envsim.geometry.vec import Vec
 from envsim.sensors.lidar import HIT_CLASSES
+from envsim.world import ray_directions
 from ippo.models.bodies import located
 
 NEAR = 0.3  # m: the distance over which closeness falls to 1/e
@@ -20,7 +17,7 @@ DEPTH = 0.12  # m from a typical payload's surface to its middle
 ROUND = 12.0  # 1/m: the same for a disc
 
 
-def summary(ranges: Tensor, limit: float) -> Tensor:
+def flatness_summary(ranges: Tensor, limit: float) -> Tensor:
     """Each ray's closeness, negative unless it hits a flat face. Then the centres of all hits, wide ones and faces."""
     before, after = _beside(ranges)
     wide = (before < limit) & ((ranges - before).abs() < 0.02 + 0.15 * ranges)
@@ -29,7 +26,13 @@ def summary(ranges: Tensor, limit: float) -> Tensor:
     )
     arc = torch.where(ranges < limit, ranges, 0.0)  # a hit stands for a length of outline in this proportion
     closeness = (ranges / -NEAR).exp() * torch.where(flat, 1.0, -0.3)
-    return torch.cat([closeness, torch.stack(_centres(ranges, [arc, arc * wide, (arc + 0.2) * flat]), -1)], -1)
+    return torch.cat(
+        [
+            closeness,
+            torch.stack(_centres(ranges, [arc, torch.where(wide, arc, 0.0), torch.where(flat, arc + 0.2, 0.0)]), -1),
+        ],
+        -1,
+    )
 
 
 def detailed_summary(ranges: Tensor, classes: Tensor | None, limit: float, goal: Vec | None = None) -> Tensor:
@@ -44,10 +47,12 @@ def detailed_summary(ranges: Tensor, classes: Tensor | None, limit: float, goal:
     arc, near, far = torch.where(ranges < limit, ranges, 0.0), (ranges / -0.15).exp(), (ranges / -0.8).exp()
     if classes is None:
         smooth, wide = _surfaces(ranges, limit)
-        channels = [near, smooth * (0.3 + near), far * (wide + 0.3) * (ranges < limit)]
+        channels = [near, smooth * (0.3 + near), torch.where(ranges < limit, far * (wide + 0.3), 0.0)]
         weights = [arc, arc * arc * wide, near * near, (arc + 0.2) * smooth, near * (2 * smooth - 1).relu()]
     else:
-        payload, agent, obstacle = (classes == HIT_CLASSES.index(kind) for kind in ("payload", "agent", "obstacle"))
+        payload, agent, obstacle = (
+            (classes == HIT_CLASSES.index(kind)).float() for kind in ("payload", "agent", "obstacle")
+        )
         channels = [payload * (near + far / 2), agent * (near + far / 4), obstacle * (near + far)]
         weights = [(arc + 0.2) * payload, near * payload, arc * agent, far * far * obstacle]
     return torch.cat([*channels, torch.stack(_centres(ranges, weights, goal), -1)], -1)
@@ -60,9 +65,10 @@ def _surfaces(ranges: Tensor, limit: float) -> tuple[Tensor, Tensor]:
     slant = 1 + ((1 / (before + 1e-6) - 1 / (after + 1e-6)) * ranges / (2 * ray_angle)).square()
     steps = (ranges - before).abs(), (ranges - after).abs()
     is_round = (torch.maximum(*steps) < 0.3 * ranges) & (bend < 0) & (bend > -ROUND * slant * slant.sqrt())
-    smooth = torch.where(bend.abs() < 0.4, 1.0, 0.5 * is_round) * _all_hit(before, ranges, after, limit)
+    smooth = torch.where(bend.abs() < 0.4, 1.0, torch.where(is_round, 0.5, 0.0))
+    smooth = torch.where(_all_hit(before, ranges, after, limit), smooth, 0.0)
     wide = (ranges < limit) & (ranges > 0.1) & (torch.minimum(*steps) < 0.03 + 0.12 * ranges)
-    return stored(smooth), stored(wide.float())
+    return materialise(smooth), materialise(wide.float())
 
 
 def _ray_angle(ranges: Tensor) -> float:
@@ -70,7 +76,7 @@ def _ray_angle(ranges: Tensor) -> float:
 
 
 def _beside(ranges: Tensor) -> tuple[Tensor, Tensor]:
-    around = stored(torch.cat([ranges[..., -1:], ranges, ranges[..., :1]], -1))
+    around = materialise(torch.cat([ranges[..., -1:], ranges, ranges[..., :1]], -1))
     return around[..., :-2], around[..., 2:]
 
 
@@ -85,8 +91,7 @@ def _bend(before: Tensor, ranges: Tensor, after: Tensor) -> Tensor:
 
 def _centres(ranges: Tensor, weights: list[Tensor], goal: Vec | None = None) -> list[Tensor]:
     """For each way to weigh the hits: the bearing and the place of their centre, and how much weight there is."""
-    angles = torch.arange(ranges.shape[-1], device=ranges.device) * _ray_angle(ranges)
-    rays, centres = Vec(stored(angles.cos()), stored(angles.sin())), []
+    rays, centres = ray_directions(ranges.shape[-1], ranges.device), []
     for weight in weights:
         total = weight.sum(-1)
         centre = (rays * (weight * ranges)).sum(-1) * (1 / (total + 1e-6))

@@ -117,7 +117,7 @@ def test_memory_is_cleared_when_an_episode_ends():
 def test_a_mix_pays_for_each_agent_once():
     mix = [{"task": {"agents.count": 2}}, {"task": {"agents.count": 12, "max_steps": 5}, "share": 2}]
     trainer = small_trainer({"mix": mix, "ppo.num_envs": 12})
-    assert [(env.num_envs, env.num_agents) for env in trainer.squads.envs] == [(6, 2), (2, 12)]
+    assert [(env.num_envs, env.num_agents) for env in trainer.groups.envs] == [(6, 2), (2, 12)]
     rollout = trainer.collector.collect()
     assert rollout.truncated[2].tolist() == [True] * 12 + [False] * 24
     assert rollout.truncated[4].tolist() == [False] * 12 + [True] * 24
@@ -179,7 +179,7 @@ def test_a_non_finite_update_stops_the_run():
 
 def test_friction_rises_over_the_ramp():
     trainer, scales = small_trainer({"base": "floor", "ppo.iterations": 10}), []
-    trainer.squads.envs[0].set_friction_scale = scales.append
+    trainer.groups.envs[0].set_friction_scale = scales.append
     for _ in range(10):
         trainer.iterate()
     assert scales == pytest.approx([0, 0, 0, 0.25, 0.5, 0.75, 1, 1, 1, 1])

@@ -3,7 +3,7 @@ description: >
   The paper's figures 4 and 5. Only the observation differs, so none of our additions to the policy is used.
 train:
   network: {goal_frame: false, scan_summary: false}
-  aids.phantoms: 0
+  aids: {phantoms: 0, lidar_noise: 0, lidar_dropout: 0}
 variants:
   - name: full state
     train: {task.observation.kind: full_state}

@@ -5,11 +5,11 @@ description: >
   The blinded control is "ours" with every ray lost at test time.
 variants:
   - name: ours
-    train: &ours {network: {goal_frame: true, scan_summary: true}, aids.phantoms: 32}
+    train: &ours {network: {goal_frame: true, scan_summary: true}, aids: {phantoms: 32, lidar_noise: 0.02, lidar_dropout: 0.04}}
   - name: PoPT, plain
-    train: &plain {network: {goal_frame: false, scan_summary: false}, aids.phantoms: 0}
+    train: &plain {network: {goal_frame: false, scan_summary: false}, aids: {phantoms: 0, lidar_noise: 0, lidar_dropout: 0}}
   - name: ours, see-through
-    train: {<<: *ours, task.lidar.sees_agents: false, aids.phantoms: 0}  # it would look through those too
+    train: {<<: *ours, task.lidar.sees_agents: false, aids: {phantoms: 0, lidar_noise: 0.02, lidar_dropout: 0.04}}  # it would look through those too
   - name: plain, see-through
     train: {<<: *plain, task.lidar.sees_agents: false}
   - name: ours, blinded

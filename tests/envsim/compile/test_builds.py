@@ -5,12 +5,12 @@ import sys
 
 import pytest
 import torch
+from envsim.config.static import Rules
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from envsim import Env, load_task, make_env
 from envsim import step as transition
 from envsim.compile.hints import never
-from envsim.config.static import Rules
 from tests.scenes import SHAPES, chase
 
 EVERYTHING = {

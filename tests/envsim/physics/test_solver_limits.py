@@ -27,7 +27,7 @@ def cornered(task, envs, agents, changes, compile=False):
     """The payload starts near the corner, with the team in a block on its far side."""
     env = make_env(task, envs, agents, compile=compile, changes={**FAR_GOAL, "max_steps": 1000, **changes})
     env.reset()
-    reach, pitch, side = env.task.payload.largest_reach, 2.5 * env.task.agents.radius, int(agents**0.5) + 1
+    reach, pitch, side = env.task.payload.bounding_radius, 2.5 * env.task.agents.radius, int(agents**0.5) + 1
     env.state.payload_pos[:] = 1.5 * reach - env.arena / 2
     block = torch.cartesian_prod(torch.arange(side), torch.arange(side))[:agents] * pitch
     env.state.agent_pos[:] = 2.5 * reach - env.arena / 2 + block + 0.2 * pitch * torch.rand(envs, agents, 2)
@@ -100,5 +100,5 @@ def test_a_corner_does_not_pierce_a_thin_wall():
     wall = {"obstacles.map": [{"at": [0.3, 0], "box": [0.004, 2]}], "agents.capacity": 3, "payload.angle": 5}
     chain = [(-0.8 - 0.04 * k, 0) for k in range(3)]
     env = scene("floor", chain, payload=(-0.6, 0), angle=0.09, changes=wall | {"payload.turns": False})
-    corners = drive(env, (1, 0), 40).final_state.payload_in_world().corner
+    corners = drive(env, (1, 0), 40).final_state.payload_bodies().corner
     assert corners.x.max() == pytest.approx(0.298, abs=0.001)

@@ -51,22 +51,22 @@ def test_nothing_starts_in_overlap_or_finished(agents, size, shape, obstacles, f
 def test_random_obstacles_keep_twice_the_payloads_size_apart(size, count, grows):
     env = layouts("floor", 40, changes={"payload.size": size, "obstacles.count": count})
     assert (env.arena > 3) == grows
-    scenes = [as_shapely(env.state.obstacles_in_world(), index) for index in range(40)]
+    scenes = [as_shapely(env.state.obstacle_bodies(), index) for index in range(40)]
     for bodies in scenes:
         assert min(a.distance(b) for a, b in itertools.combinations(bodies, 2)) >= 2 * size - 1e-4
         assert max(abs(x) for x in shapely.total_bounds(bodies)[::2]) <= env.arena / 4 + 1e-4
     assert len({round(bodies[0].centroid.y, 3) for bodies in scenes}) > 20
-    assert 0.3 < (env.state.obstacles_in_world().radius > 0).float().mean() < 0.7
+    assert 0.3 < (env.state.obstacle_bodies().radius > 0).float().mean() < 0.7
 
 
 def test_payloads_differ_within_a_batch():
     changes = {"shape": ["square", "disc"], "size": [0.2, 0.4], "density": 50, "friction": [0.1, 0.5]}
     state = layouts("floor", 16, changes={"payload": changes}).state
     load = Load(*state.load)
-    areas = torch.tensor([as_shapely(state.payload_in_world(), index)[0].area for index in range(16)])
+    areas = torch.tensor([as_shapely(state.payload_bodies(), index)[0].area for index in range(16)])
     assert torch.allclose(load.mass, 50 * areas, rtol=1e-4)
     assert len((load.friction / load.mass).unique()) == len(areas.unique()) == 16
-    assert (state.payload_in_world().radius > 0).unique().tolist() == [False, True]
+    assert (state.payload_bodies().radius > 0).unique().tolist() == [False, True]
 
 
 def test_an_even_formation_is_evenly_spaced_on_the_left():
@@ -83,7 +83,7 @@ MAP = [{"at": [0, 0], "box": [0.6, 0.2], "angle": 90}, {"at": [1, 0.5], "disc": 
 
 def test_a_map_is_placed_as_written_and_nothing_starts_on_it():
     env = layouts("floor", 200, changes={"obstacles.map": MAP})
-    box, disc = as_shapely(env.state.obstacles_in_world(), 7)
+    box, disc = as_shapely(env.state.obstacle_bodies(), 7)
     assert [*box.bounds, *disc.bounds] == pytest.approx([-0.1, -0.3, 0.1, 0.3, 0.85, 0.35, 1.15, 0.65], abs=1e-5)
     assert deepest_overlap(env) < 0
     assert shapely.distance(shapely.points(env.state.goal_pos.tolist()), disc).min() > 0.2

@@ -34,7 +34,7 @@ def test_ranges_and_classes_agree_with_shapely_on_random_scenes(shape):
     walls = shapely.box(-1.5, -1.5, 1.5, 1.5).exterior
     for index in range(3):
         payload = posed(outline(shape), state.payload_pos[index].tolist(), state.payload_angle[index].item())
-        obstacles, centres = as_shapely(state.obstacles_in_world(), index), state.agent_pos[index].double().numpy()
+        obstacles, centres = as_shapely(state.obstacle_bodies(), index), state.agent_pos[index].double().numpy()
         for agent, origin in enumerate(centres):
             others = [shapely.Point(c).buffer(0.02, quad_segs=128) for c in np.delete(centres, agent, 0)]
             expected, hit = shapely_scan(origin, [payload, *others, *obstacles, walls])

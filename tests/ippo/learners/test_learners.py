@@ -6,7 +6,7 @@ from torch.utils._pytree import tree_map
 
 from envsim.episodes import play_many
 from envsim.geometry.vec import Vec
-from envsim.rng import Draws
+from envsim.rng import RNG
 from heuristics.pushers.teacher import Teacher
 from ippo.learners.replay import ReplayBuffer
 from ippo.policy import NetworkPolicy
@@ -18,7 +18,7 @@ def test_the_buffer_keeps_the_latest_rollouts_with_their_rows_together():
     for added in range(1, 6):
         tags = 10 * added + torch.arange(2)
         buffer.add(tags, -tags[:, None])
-        first, second = buffer.sample(200, Draws(0, "test"))
+        first, second = buffer.sample(200, RNG(0, "test"))
         assert set(first.tolist()) == {10 * k + row for k in range(max(1, added - 2), added + 1) for row in (0, 1)}
         assert torch.equal(first, -second[:, 0])
 
@@ -26,11 +26,11 @@ def test_the_buffer_keeps_the_latest_rollouts_with_their_rows_together():
 @pytest.mark.parametrize(("learner", "teacher_drives"), [("cloning", True), ("dagger", False)])
 def test_the_teacher_labels_every_state_and_drives_only_in_cloning(learner, teacher_drives):
     trainer, teacher = small_trainer({"learner": learner, "task": "floor"}), Teacher()
-    obs, env, applied = trainer.collector.begin().obs, trainer.squads.envs[0], []
+    obs, env, applied = trainer.collector.begin().obs, trainer.groups.envs[0], []
     taught = teacher.act({"state": env.state}, teacher.start(env))[0]
     env.step = lambda actions, step=env.step: applied.append(actions) or step(actions)
     label = trainer.collector.collect(trainer.learner.teaching).actions[0]
-    assert torch.allclose(Vec(*label.unbind(-1)).turned(trainer.actor.features(obs)[1]).stack(-1), taught, atol=1e-5)
+    assert torch.allclose(Vec(*label.unbind(-1)).rotate(trainer.actor.features(obs)[1]).stack(-1), taught, atol=1e-5)
     assert torch.allclose(applied[0], taught) == teacher_drives
 
 

@@ -1,0 +1,111 @@
+"""Every private name of torch that PoPT uses. When a new torch breaks something, it is likely here."""
+
+import contextlib
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import register_pytree_node, tree_flatten, tree_leaves, tree_map_only, tree_unflatten
+
+__all__ = ["register_pytree_node", "tree_flatten", "tree_leaves", "tree_map_only", "tree_unflatten"]
+
+Run = Callable[[list[Tensor]], Sequence[Tensor]]
+
+
+class OperationHook(TorchDispatchMode):
+    """Within it, a subclass's `__torch_dispatch__` sees every operation."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or the first operation would import the whole compiler
+
+
+def while_loop(goes_on: Callable, body: Callable, carried: tuple, given: tuple) -> tuple[Tensor, ...]:
+    """The operator itself: the public function traces with Dynamo, which cannot follow `Vec`'s arithmetic."""
+    return torch.ops.higher_order.while_loop(goes_on, body, carried, given)
+
+
+def cond(condition: Tensor, if_true: Callable, if_false: Callable, given: tuple) -> tuple[Tensor, ...]:
+    return torch.ops.higher_order.cond(condition, if_true, if_false, given)
+
+
+def assert_without_waiting(condition: Tensor, message: str) -> None:
+    """Raises RuntimeError: at once on the CPU, and at some later call on a GPU."""
+    torch._assert_async(condition, message)
+
+
+def copy_all(targets: list[Tensor], sources: list[Tensor]) -> None:
+    torch._foreach_copy_(targets, sources)
+
+
+def in_place_edits(tensors: Iterable[Tensor]) -> int:
+    """How often these tensors, or views of them, have been written to."""
+    return sum([tensor._version for tensor in tensors])
+
+
+def load_package(path: Path, device: torch.device) -> Run:
+    """The public loader would import the whole compiler first, which takes seconds."""
+    single_threaded = device.type == "cuda"  # drops a lock that a CUDA graph cannot capture
+    index = -1 if device.index is None else device.index
+    return torch._C._aoti.AOTIModelPackageLoader(str(path), "model", single_threaded, 1, index).run
+
+
+def build_package(program: torch.export.ExportedProgram, path: Path, options: Mapping[str, Any], scratch: Path) -> None:
+    from torch._inductor import aoti_compile_and_package
+
+    # Our loops and branches are pure, and checking that traces each of them twice more.
+    unchecked = mock.patch("torch._higher_order_ops.utils._check_alias_and_mutation")
+    with _library_folders_without_spaces(scratch), unchecked, _vector_bitcasts(), _batch_loop_outermost():
+        aoti_compile_and_package(program, package_path=str(path), inductor_configs=dict(options))
+
+
+def trace(function: Callable[[Sequence[Tensor]], Sequence[Tensor]], examples: Sequence[Tensor]) -> Callable:
+    """The function as a flat list of operations, with those of any backward pass among them."""
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    return make_fx(lambda tensors: function(tensors), tracing_mode="fake")(examples)
+
+
+def _batch_loop_outermost() -> contextlib.AbstractContextManager:
+    """Inductor puts the loop along memory innermost. Outermost, it gives each thread its own envs in every loop."""
+    from torch._inductor import ir, scheduler
+
+    def rotated(strides: Any, sizes: Any, *rest: Any, pick: Callable = scheduler.pick_loop_order) -> list[int]:
+        order = pick(strides, sizes, *rest)  # innermost first
+        return order if any(size.is_number and size > 16 for size in sizes) else order[1:] + order[:1]
+
+    reorder = mock.patch.object(scheduler, "pick_loop_order", rotated)(ir.ComputedBuffer._apply_loop_reordering)
+    return mock.patch.object(ir.ComputedBuffer, "_apply_loop_reordering", staticmethod(reorder))
+
+
+def _vector_bitcasts() -> contextlib.AbstractContextManager:
+    """Inductor reads floats as integers one lane at a time. ATen has a cast for the whole vector, which is free."""
+    from torch._inductor.codegen.cpp import DTYPE_TO_CPP, CppVecOverrides
+
+    def cast(value: Any, dtype: torch.dtype, src_dtype: torch.dtype) -> str:
+        return f"at::vec::cast<{DTYPE_TO_CPP[dtype]}>({value})"
+
+    return mock.patch.object(CppVecOverrides, "to_dtype_bitcast", staticmethod(cast))
+
+
+@contextlib.contextmanager
+def _library_folders_without_spaces(scratch: Path) -> Iterator[None]:
+    """Inductor splits its linker's command at spaces, so it is given links to the folders that hold any."""
+    from torch._inductor.cpp_builder import BuildOptionsBase
+
+    def linked(folder: str) -> str:
+        if not re.search(r"""[\s'"\\]""", folder):
+            return folder
+        link = scratch / re.sub(r"\W", "_", folder)[-200:]
+        if not link.is_symlink():
+            link.symlink_to(folder)
+        return str(link)
+
+    folders = BuildOptionsBase.get_libraries_dirs
+    with mock.patch.object(BuildOptionsBase, "get_libraries_dirs", lambda self: [*map(linked, folders(self))]):
+        yield

@@ -1,0 +1,100 @@
+"""State that is set by hand: writing it, checking it, and fitting the solver to it."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from envsim.config.schema import changed, suggest
+from envsim.config.task import Task
+from envsim.errors import InputError
+from envsim.state import FIELDS, State
+from envsim.terms.observations import observation_layout
+from envsim.world import StaticConfig
+
+Envs = Tensor | list[int] | list[bool] | slice | int | None
+"""Some envs of a batch: indices, a mask [envs], or None for all."""
+
+
+def indices(envs: Envs, num_envs: int, device: torch.device) -> Tensor:
+    every = torch.arange(num_envs)
+    try:
+        chosen = (
+            every if envs is None else every[envs if isinstance(envs, slice | list) else torch.as_tensor(envs).cpu()]
+        )
+    except (IndexError, TypeError, RuntimeError):
+        raise InputError(f"envs must be indices below {num_envs}, or a mask of that length") from None
+    return chosen.flatten().to(device)
+
+
+def with_fields(state: State, envs: Tensor, fields: Mapping[str, Any]) -> State:
+    """A copy. Each value is broadcast to its field's shape, for the chosen envs."""
+    state = state.select(slice(None))
+    for name, value in fields.items():
+        if name not in FIELDS:
+            raise InputError(f"a state has no field '{name}'. {suggest(name, FIELDS)}")
+        view = getattr(state, name)
+        try:
+            view[envs] = torch.as_tensor(value, dtype=view.dtype, device=view.device).detach()
+        except (RuntimeError, TypeError, ValueError):
+            raise InputError(f"{name} must be numbers that broadcast to {[len(envs), *view.shape[1:]]}") from None
+    return state
+
+
+def fit(task: Task, state: State) -> tuple[Task, StaticConfig]:
+    """The task with its ranges widened to hold the state, so that the solver takes enough substeps and omits nothing.
+
+    Refuses a state that could not take effect.
+    """
+    _check(task, state)
+    agents, payload, outlines = task.agents, task.payload, task.payload.outlines
+    sizes, masses = (
+        [end for each in outlines for end in ends(each)] for ends in (payload.size_range, payload.mass_range)
+    )
+    held = {
+        "agents.radius": (state.agent_radius, agents.radius),
+        "agents.mass": (state.agent_mass, agents.mass),
+        "agents.capacity": (state.agent_capacity, agents.capacities or agents.capacity),
+        "lidar.noise": (state.lidar_noise, task.lidar.noise),
+        "lidar.dropout": (state.lidar_dropout, task.lidar.dropout),
+        "payload.size": (state.payload_size, sizes),
+        "payload.mass": (state.payload_mass, masses),
+        "payload.friction": (state.payload_friction, payload.friction),
+    }
+    changes: dict[str, Any] = {}
+    for setting, (values, ends) in held.items():
+        low, high = values.min().item(), values.max().item()
+        if low < min(ends) * (1 - 1e-5) or high > max(ends) * (1 + 1e-5):
+            changes[setting] = [min(low, *ends), max(high, *ends)]
+    if "agents.capacity" in changes:
+        changes["agents.capacities"] = []
+    if "payload.mass" in changes:
+        changes["payload.density"] = None
+    task = changed(task, changes) if changes else task
+    config = StaticConfig.of(task, tuple(observation_layout(task)))
+    if config.obstacles_far_apart and not _far_apart(state):
+        config = dataclasses.replace(config, obstacles_far_apart=False)
+    return task, config
+
+
+def _check(task: Task, state: State) -> None:
+    for name, rows in state.tensors.items():
+        if not rows.isfinite().all():
+            raise InputError(f"the state's {name} hold NaN or infinity")
+    shape, count = state.payload_shape, len(task.payload.shape)
+    if ((shape != shape.round()) | (shape < 0) | (shape >= count)).any():
+        raise InputError(f"payload_shape is an index in the task's payload.shape, so a whole number below {count}")
+    if not task.payload.turns and state.payload_spin.any():
+        raise InputError("payload_spin needs a payload that turns: set payload.turns")
+    if task.goal.heading is None and state.goal_heading.any():
+        raise InputError("goal_heading needs a task with a goal.heading")
+
+
+def _far_apart(state: State) -> bool:
+    obstacles = state.obstacles
+    extent = obstacles.bounding_radius + obstacles.sweep.length()
+    gaps = (obstacles.anchor[:, None] - obstacles.anchor).length() - extent[:, None] - extent
+    itself = torch.eye(len(extent), dtype=torch.bool, device=extent.device)[..., None]
+    return bool((itself | (gaps >= 2.2 * state.payload_radii.bounding)).all())

@@ -1,0 +1,108 @@
+"""RNG teams: where the agents start, what they are like, and the phantoms around them."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from envsim.config.task import Agents, Task
+from envsim.geometry.vec import Vec
+from envsim.parts import Motion, Phantoms, Power
+from envsim.rng import RNG
+from envsim.scene.regions import Region, Regions
+from envsim.scene.scenery import draw_point
+from envsim.state import State
+
+NEVER = 1e30
+FAR = 1e3  # m
+ROUNDS = 40  # of new places for agents that stand on something
+PHANTOM_SPREAD = 0.5  # m beyond the payload
+PHANTOM_RADIUS = (
+    0.02  # m. Larger ones are rarer, so that they cover no more of the floor, and never wall the payload in
+)
+
+
+def draw_positions(rng: RNG, agents: Agents, regions: Regions, envs: int) -> Vec:
+    """[agents, envs]. Agents stand in columns; within one, no two are within a diameter in y."""
+    region, columns = regions.agents, regions.agent_columns
+    diameter, rows = 2 * agents.radius[1], math.ceil(agents.count / columns)
+    column = torch.arange(columns, device=rng.device)[:, None]
+    if agents.formation == "even":
+        row = torch.arange(rows, device=rng.device)[:, None, None] - (rows - 1) / 2
+        x = (region.left + diameter * column).expand(rows, columns, envs)
+        y = ((region.bottom + region.top) / 2 + row * max(region.depth / rows, diameter)).expand_as(x)
+    else:
+        pitch = (region.width + diameter) / columns
+        x = region.left + pitch * column + rng.uniform(0, max(pitch - diameter, 0), rows, columns, envs)
+        # Draw in what is left once the agents' own room is taken out, then put that room back.
+        y = rng.uniform(0, max(region.depth - (rows - 1) * diameter, 0), rows, columns, envs)
+        y = region.bottom + y + diameter * _rank(y)
+    return Vec(x.flatten(0, 1).float(), y.flatten(0, 1).float())[: agents.count]
+
+
+def on_a_body(state: State, position: Vec) -> Tensor:
+    """[agents, envs]: an agent there would overlap the payload or an obstacle."""
+    bodies = [state.payload_bodies(), *([state.obstacle_bodies()] if "obstacles" in state else [])]
+    gaps = torch.stack([each.nearest(position)[0].amin((1, 2)) for each in bodies])
+    return gaps.amin(0) < state.agent_properties.radius
+
+
+def step_aside(rng: RNG, state: State, region: Region) -> State:
+    """Moves agents that stand on a body to free places, by a bounded number of draws."""
+    position, radius = state.agents.position, state.agent_properties.radius
+    blocked = on_a_body(state, position)
+    itself = torch.eye(len(radius), dtype=torch.bool, device=rng.device)[..., None]
+    for _ in range(ROUNDS):
+        if not blocked.any():
+            break
+        offer = Vec.where(blocked, draw_point(rng, region, *radius.shape), position)
+        gaps = (offer[:, None] - offer).length() - radius[:, None] - radius
+        taken = blocked & ~on_a_body(state, offer) & (itself | (gaps >= 0)).all(0)
+        position, blocked = Vec.where(taken, offer, position), blocked & ~taken
+    return state.replace(agents=Motion(position, state.agents.velocity))
+
+
+def draw_capacities(rng: RNG, agents: Agents, envs: int) -> Tensor:
+    if not agents.capacities:
+        return rng.uniform(*agents.capacity, agents.count, envs)
+    forces = (agents.capacities * agents.count)[: agents.count]
+    return torch.stack([rng.uniform(force, force, envs) for force in forces])
+
+
+def draw_power(rng: RNG, agents: Agents, envs: int) -> Power:
+    team = agents.count, envs
+    fails_at = rng.uniform(NEVER, NEVER, *team)
+    if agents.failure_share:
+        # Rounded at random, so that the share is right on average and exact where it can be.
+        failing = (round(agents.failure_share * agents.count, 2) + rng.uniform(0, 0.999, envs)).floor()
+        fails = _rank(rng.uniform(0, 1, *team)) < failing
+        fails_at = torch.where(fails, rng.uniform(*agents.failure_steps, *team), fails_at)
+    battery = rng.uniform(*(agents.battery or (NEVER, NEVER)), *team)
+    return Power(battery, torch.ones_like(battery), fails_at)
+
+
+def draw_phantoms(rng: RNG, task: Task, region: Region, count: int, payload_radius: Tensor) -> Phantoms:
+    """Each env gets from none to all of them; the others wait beyond any lidar's range.
+
+    Some crowd the payload and move with it. Some stay where agents start, or a policy learns to chase crowds.
+    """
+    envs = len(payload_radius)
+    if not count:  # a lone agent gets one far away, since the lidar needs some disc to look for
+        far = payload_radius.new_full((1 if task.agents.count == 1 else 0, envs), FAR)
+        return Phantoms(Vec(far, far), torch.zeros_like(far))
+    shape, rarity = (count, envs), min(1.0, (PHANTOM_RADIUS / task.agents.radius[1]) ** 2)
+    present = rng.uniform(0, 1, *shape) < rarity * rng.uniform(0, 1, envs) ** 1.5
+    follows = rng.uniform(0, 1, *shape) < rng.uniform(0, 1, envs)
+    distance = payload_radius + task.agents.radius[1] - PHANTOM_RADIUS + PHANTOM_SPREAD * rng.uniform(0, 1, *shape) ** 2
+    around = Vec.at_angle(rng.uniform(0, 2 * math.pi, *shape)) * distance
+    place = Vec.where(follows, around, draw_point(rng, region, *shape))
+    return Phantoms(Vec(torch.where(present, place.x, FAR), place.y), follows.float())
+
+
+def _rank(values: Tensor) -> Tensor:
+    """Each value's place among those along the first axis. Ties go by order, so places never repeat."""
+    if len(values) > 32:
+        return values.argsort(0).argsort(0)
+    earlier = torch.ones(len(values), len(values), device=values.device, dtype=torch.bool).tril(-1)
+    earlier = earlier.view(*earlier.shape, *[1] * (values.dim() - 1))
+    return ((values < values[:, None]) | ((values == values[:, None]) & earlier)).sum(1)

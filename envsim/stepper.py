@@ -1,0 +1,80 @@
+"""`step.step` as one compiled call, which takes and gives flat lists of tensors."""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from envsim.compile.compiled import Axes, Compiled, Mode
+from envsim.compile.hints import materialise
+from envsim.geometry.library import ShapeLibrary
+from envsim.geometry.vec import Vec
+from envsim.state import PARTS, State
+from envsim.step import CHANGING_PARTS, Outcome, Score, step
+from envsim.world import StaticConfig, World
+
+SMALL_BATCH = 16_000  # pairs of agents
+WORLD_TENSORS, SHAPE_TENSORS = len(World._fields) - 1, len(ShapeLibrary._fields)
+
+
+class Stepped(NamedTuple):
+    outcome: Outcome
+    actions_were_finite: Tensor
+
+
+class Stepper:
+    """For one static config. It serves any number of envs; `example` says only what to tune it for."""
+
+    def __init__(self, config: StaticConfig, example: State, compile: Mode) -> None:
+        self.config, self._parts = config, tuple(example.tensors)
+        self._changing = tuple(name for name in self._parts if name in CHANGING_PARTS)
+        agents, envs = example.agents.position.x.shape
+        function = functools.partial(_flat_step, config, self._parts, self._changing)
+        batch = "small" if envs * agents**2 < SMALL_BATCH else "large"
+        self.compiled = Compiled("step", function, compile, self._free_axes(), batch)  # type: ignore[arg-type]
+
+    def __call__(self, world: World, state: State, actions: Tensor, spare: State) -> Stepped:
+        finite, obs, reward, terminated, truncated, *rows = self.compiled(*_arguments(world, state, actions, spare))
+        following = State(dict(zip(self._parts, rows, strict=False)), state.shapes)
+        final = State(state.tensors | dict(zip(self._changing, rows[len(self._parts) :], strict=True)), state.shapes)
+        return Stepped(Outcome(Score(final, reward, terminated, truncated), following, obs), finite)
+
+    def prepare(self, world: World, state: State) -> None:
+        self.compiled.prepare(*_arguments(world, state, _idle(state), state))
+
+    def observe(self, world: World, state: State) -> Tensor:
+        """Saves a second build: it steps, with no substeps, into a reset whose spare is this very state."""
+        expired = state.replace(episode=state.episode._replace(steps=state.episode.steps + torch.inf))
+        return self(world._replace(substeps=torch.zeros_like(world.substeps)), expired, _idle(state), state).outcome.obs
+
+    def _free_axes(self) -> list[Axes]:
+        # The width of a full-state observation depends on the team, so that takes a build per team size.
+        fixed = {None, "agents"} if "teammates" in self.config.observations else {None}
+        each = [{-1: "envs"} | ({} if (axis := PARTS[name].axis) in fixed else {-2: str(axis)}) for name in self._parts]
+        actions = {0: "envs"} if "agents" in fixed else {0: "envs", 1: "agents"}
+        return [actions, *[{}] * (WORLD_TENSORS + SHAPE_TENSORS), *each, *each]
+
+
+def _idle(state: State) -> Tensor:
+    return state.agent_pos.new_zeros(state.agent_pos.shape)
+
+
+def _arguments(world: World, state: State, actions: Tensor, spare: State) -> tuple[Tensor, ...]:
+    return actions, *world[1:], *state.shapes, *state.tensors.values(), *spare.tensors.values()
+
+
+def _flat_step(
+    config: StaticConfig, parts: Sequence[str], changing: Sequence[str], actions: Tensor, *tensors: Tensor
+) -> list[Tensor]:
+    given = iter(tensors)
+    world = World(config, *(next(given) for _ in range(WORLD_TENSORS)))
+    shapes = ShapeLibrary(*(next(given) for _ in range(SHAPE_TENSORS)))
+    state, spare = (State({name: next(given) for name in parts}, shapes) for _ in range(2))
+    wanted = Vec(*actions.permute(2, 1, 0)).materialise()
+    scored, following, obs = step(world, state, wanted, spare)
+    x, y = wanted
+    finite = materialise(torch.where((x.abs() < torch.inf) & (y.abs() < torch.inf), 0.0, 1.0).sum(0)).sum() == 0
+    rows = [*following.tensors.values(), *(scored.state.tensors[name] for name in changing)]
+    return [finite, obs, scored.reward, scored.terminated, scored.truncated, *rows]
