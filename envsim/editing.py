@@ -7,8 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from envsim.config.layers import refuse, unmet
+from envsim.config.needs import NEEDS
 from envsim.config.schema import changed, suggest
-from envsim.config.task import Task
+from envsim.config.task import Arena, Task
 from envsim.errors import InputError
 from envsim.state import FIELDS, State
 from envsim.terms.observations import observation_layout
@@ -72,11 +74,21 @@ def fit(task: Task, state: State) -> tuple[Task, StaticConfig]:
         changes["agents.capacities"] = []
     if "payload.mass" in changes:
         changes["payload.density"] = None
-    task = changed(task, changes) if changes else task
+    if changes:
+        task = changed(task, changes)
+        refuse({setting: need for setting, need in unmet(NEEDS, task).items() if setting in changes.keys() & held})
     config = StaticConfig.of(task, tuple(observation_layout(task)))
     if config.obstacles_far_apart and not _far_apart(state):
         config = dataclasses.replace(config, obstacles_far_apart=False)
     return task, config
+
+
+def check_in_arena(state: State, arena: Arena) -> None:
+    """A wall would fire a body back from beyond it, and a goal there could not be reached."""
+    walls = state.goal_pos.new_tensor(arena) / 2
+    for name in "agent_pos", "payload_pos", "goal_pos":
+        if (getattr(state, name).abs() > walls).any():
+            raise InputError(f"{name} lies outside the arena, which is {arena.width:g} x {arena.depth:g} m about 0, 0")
 
 
 def _check(task: Task, state: State) -> None:
@@ -86,6 +98,10 @@ def _check(task: Task, state: State) -> None:
     shape, count = state.payload_shape, len(task.payload.shape)
     if ((shape != shape.round()) | (shape < 0) | (shape >= count)).any():
         raise InputError(f"payload_shape is an index in the task's payload.shape, so a whole number below {count}")
+    if ((state.steps != state.steps.round()) | (state.steps < 0)).any():
+        raise InputError("steps must be a whole number of at least 0")
+    if "power" in state and ((state.agent_charge < 0) | (state.agent_charge > 1)).any():
+        raise InputError("agent_charge is a share of the battery, from 0 to 1")
     if not task.payload.turns and state.payload_spin.any():
         raise InputError("payload_spin needs a payload that turns: set payload.turns")
     if task.goal.heading is None and state.goal_heading.any():

@@ -1,5 +1,6 @@
 """Builds on disk: where they lie, how one is made, and what happens when that fails."""
 
+import contextlib
 import functools
 import logging
 import os
@@ -67,8 +68,8 @@ def _load(path: Path, device: torch.device) -> Run:
 
 
 def _remove(path: Path) -> None:
-    if os.access(path.parent, os.W_OK):
-        path.unlink(missing_ok=True)
+    with contextlib.suppress(OSError):  # it is missing, or the cache cannot be written
+        path.unlink()
 
 
 def _cause(error: Exception) -> str:

@@ -1,6 +1,7 @@
 """Names a computation by what it does, so that a build is never reused for code or settings that have changed."""
 
 import hashlib
+import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor
 
 from envsim.compile.hints import as_if_compiling
-from envsim.compile.torch_internals import OperationHook, tree_leaves
+from envsim.compile.torch_internals import OperationHook, tree_leaves, tree_map_only
 
 
 def fingerprint(function: Callable[[Sequence[Tensor]], Sequence[Tensor]], examples: Sequence[Tensor]) -> str:
@@ -33,8 +34,7 @@ class _Recorder(OperationHook):
         return results
 
     def note(self, name: str, operands: Any) -> None:
-        words = [self._name(leaf) if isinstance(leaf, Tensor) else str(leaf) for leaf in tree_leaves(operands)]
-        self.digest.update(f"{name}({', '.join(words)})\n".encode())
+        self.digest.update(json.dumps([name, tree_map_only(Tensor, self._name, operands)], default=str).encode())
 
     def _name(self, tensor: Tensor) -> str:
         """A tensor that is neither an input nor a result is a constant, which the build holds."""

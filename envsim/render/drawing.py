@@ -30,7 +30,7 @@ Point = tuple[float, float]
 
 
 class Painter:
-    """RNG one episode, in metres. Trails grow on a backdrop, so a frame costs the same however late it is."""
+    """Draws one episode, in metres. Trails grow on a backdrop, so a frame costs the same however late it is."""
 
     def __init__(self, task: Task, arena: Arena, frames: Sequence[Frame], title: str, lidar: bool, width: int) -> None:
         self._task, self._frames, self._title = task, frames, title

@@ -10,6 +10,7 @@ from envsim.errors import InputError
 
 AGENTS_PER_COLUMN = 16  # keeps a crowd looking random, while there is room
 LONGEST_REFILL = 16  # steps
+SPARE_PLACES = 4  # for a payload and a goal among the obstacles. A layout in which they rule out more is dropped
 GROWTH, MOST_GROWTH = 1.05, 100
 
 
@@ -58,6 +59,7 @@ class Lattice(NamedTuple):
     band: Region  # of their centres
     columns: int
     rows: int
+    covers_goal: bool  # the band spans all regions, and may leave the payload and the goal no room
 
 
 @dataclass(frozen=True)
@@ -150,7 +152,7 @@ def _grow(task: Task, given: dict[str, Region], is_ordered: bool) -> tuple[float
     extent = obstacles.size[1] / math.sqrt(2) + (obstacles.sweep if obstacles.moving else 0)
     pitch = 2 * extent + obstacle_spacing(task)
     ruled_out = 2 if extent + payload_clearance(task) < pitch / math.sqrt(2) else 9  # places under the payload
-    needed = obstacles.count + (ruled_out if is_ordered else 2 * ruled_out)  # and under the goal
+    needed = obstacles.count + (ruled_out if is_ordered else SPARE_PLACES)
     off_walls = extent + (crush_clearance(task) if obstacles.moving else 0)
     used = hull(given["agents"].grown(radius), given["payload"], given["goal"]).within(floor_of(Arena(*task.arena)))
     scale = 1.0
@@ -161,8 +163,8 @@ def _grow(task: Task, given: dict[str, Region], is_ordered: bool) -> tuple[float
         if is_ordered:
             band = band._replace(left=given["agents"].right * scale + radius, right=given["goal"].left * scale)
         band = band.grown(-extent).within(floor_of(arena).grown(-off_walls))
-        lattice = Lattice(band, *(max(0, math.floor(side / pitch) + 1) for side in (band.width, band.depth)))
-        if not obstacles.count or lattice.columns * lattice.rows >= needed:
-            return scale, arena, lattice
+        columns, rows = (max(0, math.floor(side / pitch) + 1) for side in (band.width, band.depth))
+        if not obstacles.count or columns * rows >= needed:
+            return scale, arena, Lattice(band, columns, rows, covers_goal=not is_ordered)
         scale *= GROWTH
     raise InputError("random obstacles find no room between the start regions; move agents.x and goal.x apart")

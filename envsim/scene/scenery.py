@@ -1,4 +1,4 @@
-"""RNG where the payload, the goal and the obstacles start: at random, or around a user's map."""
+"""Draws where the payload, the goal and the obstacles start: at random, or around a user's map."""
 
 import math
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from envsim.geometry.vec import Vec
 from envsim.parts import Obstacles
 from envsim.rng import RNG
 from envsim.scene.regions import Region, Regions, crush_clearance, obstacle_spacing, payload_clearance
+from envsim.state import State
 
 SHUFFLES = 2  # passes over the obstacles
 TRIES = 4  # new places offered to an obstacle in each pass
@@ -32,12 +33,13 @@ def draw_point(rng: RNG, region: Region, *shape: int) -> Vec:
 class RandomScenery:
     """Starts from places that are sure to be valid, then moves each obstacle to valid places drawn at random.
 
-    So the work is bounded, and no obstacle is ever out of place.
+    So the work is bounded, and obstacles always keep their spacing.
     """
 
     def __init__(self, task: Task, regions: Regions, device: torch.device) -> None:
         self._task, self._regions = task, regions
-        self._lattice = _grid(*regions.lattice, device)[:, None]
+        lattice = regions.lattice
+        self._lattice = _grid(lattice.band, lattice.columns, lattice.rows, device)[:, None]
         self._moves = (torch.arange(task.obstacles.count, device=device) < task.obstacles.moving)[:, None]
 
     def draw(self, rng: RNG, envs: int) -> Scene:
@@ -49,11 +51,17 @@ class RandomScenery:
         angle, course, phase = rng.uniform(0, 2 * math.pi, 3, count, envs)
         half_side, radius = torch.where(is_box, size / 2, 0.0), torch.where(is_box, 0.0, size / 2)
         travel = torch.where(self._moves, settings.sweep, 0.0)
-        kept_clear = [payload] if self._regions.in_a_row else [payload, goal]
+        kept_clear = [payload, goal] if self._regions.lattice.covers_goal else [payload]
         anchor = self._place(rng, kept_clear, extent=half_side * math.sqrt(2) + radius + travel)
         rate = torch.full_like(size, settings.speed * self._task.dt / settings.sweep)
         sweep = Vec.at_angle(course) * travel
         return Scene(payload, goal, Obstacles(anchor, angle, Vec(half_side, half_side), radius, sweep, phase, rate))
+
+    def leaves_room(self, state: State) -> Tensor:
+        """[envs]: no obstacle had to stay near the payload or the goal."""
+        obstacles, points = state.obstacles, (state.payloads.position, state.goals.position)
+        distance = torch.minimum(*((obstacles.anchor - point).length() for point in points))
+        return (distance - obstacles.bounding_radius - obstacles.sweep.length() >= payload_clearance(self._task)).all(0)
 
     def _place(self, rng: RNG, kept_clear: list[Vec], extent: Tensor) -> Vec:
         """Centres [obstacles, envs] of discs of radius `extent` that keep the spacing."""

@@ -1,4 +1,4 @@
-"""RNG fresh layouts, in bounded time and with nothing overlapping."""
+"""Draws fresh layouts, in bounded time and with nothing overlapping."""
 
 import copy
 import math
@@ -20,7 +20,6 @@ from envsim.terms.rewards import REWARDS
 BULK = 4096  # small batches are drawn about this many layouts at a time, since a draw costs about the same either way
 MOST_PAIRS = 2**22  # of agents in a draw in which they must step aside
 FEWEST_VALID = 0.01  # share of the layouts drawn
-GIVE_UP_AFTER = 2000  # layouts
 
 
 class Spawner:
@@ -33,11 +32,13 @@ class Spawner:
         )
         self._bulk = num_envs * min(max(1, BULK // num_envs), 64)
         if self._may_overlap:
-            self._bulk = min(max(self._bulk, BULK // 4), MOST_PAIRS // task.agents.count**2)
+            self._bulk = min(BULK // 2, MOST_PAIRS // task.agents.count**2)
         payload = task.payload
         self._shapes = ShapeLibrary.of(payload.outlines, device)
         sizes = [(*payload.size_range(outline), outline.area) for outline in payload.outlines]
         self._sizes = torch.tensor(sizes, dtype=torch.float32, device=device).T
+        if self._may_overlap:
+            self._check_room()
         self.seed(seed)
 
     def seed(self, seed: int) -> None:
@@ -83,27 +84,39 @@ class Spawner:
 
     def _restock(self) -> None:
         self._drawn_from = self._rng_states()
-        self._stock = self._draw_valid() if self._may_overlap else self._draw(self._bulk)
+        self._stock = self._draw(self._bulk)
+        if self._may_overlap:  # rejection sampling, which `_check_room` has shown to end
+            self._stock = self._with_agents_free(self._with_payload_free(self._stock))
         self._left = self._stock.num_envs
 
-    def _draw_valid(self) -> State:
-        """Rejection sampling: agents step aside, and what still overlaps is dropped."""
-        task, attempts = self._task, math.ceil(GIVE_UP_AFTER / self._bulk)
-        for _ in range(attempts):
-            state = self._draw(self._bulk)
-            state = state.select(
-                ((state.payloads.position - state.goals.position).length() >= goal_clearance(task)).all(0)
+    def _check_room(self) -> None:
+        """On a draw of its own, so that a task is refused at once and for every seed and batch, or never."""
+        self.seed(0)
+        state, fewest = self._with_payload_free(self._draw(self._bulk)), FEWEST_VALID * self._bulk
+        if state.num_envs < fewest:
+            raise InputError(
+                "the payload has no room to start away from the goal and any obstacles; "
+                "move payload.x and goal.x apart, or widen them"
             )
-            cause = "the payload has no room to start away from the goal; move payload.x and goal.x apart"
-            if state.num_envs < FEWEST_VALID * self._bulk:
-                continue
-            if task.agents.formation == "random":
-                state = teams.step_aside(self._rngs["teams"], state, self.regions.agents)
-            state = state.select(~teams.on_a_body(state, state.agents.position).any(0))
-            cause = "the agents have no room to start beside the payload and the obstacles; widen agents.x or agents.y"
-            if state.num_envs >= FEWEST_VALID * self._bulk:
-                return state
-        raise InputError(cause)
+        if self._with_agents_free(state).num_envs < fewest:
+            raise InputError(
+                "the agents have no room to start beside the payload and the obstacles; widen agents.x or agents.y"
+            )
+
+    def _with_payload_free(self, state: State) -> State:
+        distance = (state.payloads.position - state.goals.position).length()
+        is_free = (distance >= goal_clearance(self._task)).all(0)
+        if isinstance(self._scenery, RandomScenery) and "obstacles" in state and self.regions.lattice.covers_goal:
+            is_free &= self._scenery.leaves_room(state)
+        return state.select(is_free)
+
+    def _with_agents_free(self, state: State) -> State:
+        """Agents step aside, and the layouts in which one still stands on a body are dropped."""
+        if not state.num_envs:
+            return state
+        if self._task.agents.formation == "random":
+            state = teams.step_aside(self._rngs["teams"], state, self.regions.agents)
+        return state.select(~teams.on_a_body(state, state.agents.position).any(0))
 
     def _draw(self, envs: int) -> State:
         task, rng = self._task, self._rngs["scenes"]

@@ -1,4 +1,4 @@
-"""RNG teams: where the agents start, what they are like, and the phantoms around them."""
+"""Draws teams: where the agents start, what they are like, and the phantoms around them."""
 
 import math
 
@@ -16,10 +16,9 @@ from envsim.state import State
 NEVER = 1e30
 FAR = 1e3  # m
 ROUNDS = 40  # of new places for agents that stand on something
+HOPELESS = 200  # agents, of whom not one finds a place in a round
 PHANTOM_SPREAD = 0.5  # m beyond the payload
-PHANTOM_RADIUS = (
-    0.02  # m. Larger ones are rarer, so that they cover no more of the floor, and never wall the payload in
-)
+PHANTOM_RADIUS = 0.02  # m. Larger ones are rarer, so that they cover no more floor and never wall the payload in
 
 
 def draw_positions(rng: RNG, agents: Agents, regions: Regions, envs: int) -> Vec:
@@ -58,6 +57,8 @@ def step_aside(rng: RNG, state: State, region: Region) -> State:
         offer = Vec.where(blocked, draw_point(rng, region, *radius.shape), position)
         gaps = (offer[:, None] - offer).length() - radius[:, None] - radius
         taken = blocked & ~on_a_body(state, offer) & (itself | (gaps >= 0)).all(0)
+        if not taken.any() and blocked.sum() >= HOPELESS:
+            break
         position, blocked = Vec.where(taken, offer, position), blocked & ~taken
     return state.replace(agents=Motion(position, state.agents.velocity))
 
