@@ -1,3 +1,6 @@
+import os
+from unittest import mock
+
 import hypothesis
 import pytest
 import torch
@@ -8,8 +11,8 @@ hypothesis.settings.load_profile("quick")
 
 @pytest.fixture
 def without_shortcuts(monkeypatch):
-    """Eager code on the CPU looks whether contacts are idle. This makes it do all the work, as a GPU does."""
-    monkeypatch.setattr("envsim.physics.contacts.never", lambda happens: False)
+    """Eager code on the CPU looks whether work is idle. This makes it do all, as if only scalars were off the GPU."""
+    monkeypatch.setattr(torch.Tensor, "is_cpu", property(lambda tensor: not tensor.dim()))
 
 
 @pytest.fixture(autouse=True)
@@ -17,3 +20,10 @@ def scratch_folder(tmp_path, monkeypatch):
     """Commands write relative to the working directory."""
     monkeypatch.chdir(tmp_path)
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def own_environment():
+    """A failed build leaves a variable behind, which would make every later test run eagerly."""
+    with mock.patch.dict(os.environ):
+        yield

@@ -13,6 +13,7 @@ from experiments.ablation.study import load_study
 from experiments.cli.parser import main
 from experiments.config import Config, load_config
 from experiments.reference import settings_page
+from tests.envsim.terms.test_rewards import NEW_TERM
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -30,17 +31,28 @@ def saved(examples):
     return paths
 
 
-def test_the_python_examples_run():
+@pytest.mark.parametrize("example", blocks("simulator.md", "python"), ids=["steps", "by hand", "pure functions"])
+def test_the_examples_of_the_simulator_run(example):
+    exec(example, {})
+
+
+def test_the_example_of_training_runs():
     shutil.copytree(ROOT / "tests/fixtures/format-1", "runs/first")
-    examples = blocks("simulator.md", "python") + blocks("training.md", "python")
-    assert len(examples) == 2
-    for example in examples:
-        exec(example, {})
+    (example,) = blocks("training.md", "python")
+    exec(example, {})
 
 
-@pytest.mark.parametrize("example", blocks("extending.md", "python"), ids=["loop", "pettingzoo", "extras", "policy"])
+PROGRAMS = [example for example in blocks("extending.md", "python") if not example.startswith("@reward")]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("example", PROGRAMS, ids=["loop", "pettingzoo", "extras", "policy"])
 def test_the_examples_of_extending_run(example):
     exec(example, {})
+
+
+def test_the_example_of_a_reward_term_is_the_one_that_is_tested():
+    assert NEW_TERM.strip() + "\n" in blocks("extending.md", "python")
 
 
 class Robot:
@@ -57,9 +69,11 @@ class Robot:
         return not self.delivered and self.env.state.steps < 400
 
     def push(self, action):
-        self.obs, _, self.delivered, *_ = self.env.step(action[None, None])
+        step = self.env.step(action[None, None])
+        self.obs, self.delivered = step.obs, step.success
 
 
+@pytest.mark.slow
 def test_the_control_loop_delivers():
     assert main(["export", "generalist"]) == 0
     robot = Robot()
@@ -71,7 +85,12 @@ def test_the_control_loop_delivers():
 
 def test_the_yaml_examples_load():
     *tasks, config = saved(blocks("tasks.md", "yaml"))
-    assert [make_env(task, 2, compile=False).reset().shape[1:] for task in tasks] == [(6, 78), (3, 80), (3, 78)]
+    assert [make_env(task, 2, compile=False).reset().shape[1:] for task in tasks] == [
+        (6, 78),
+        (3, 80),
+        (3, 78),
+        (3, 78),
+    ]
     assert load_config(config).task.agents.count == 6
     (staged,) = saved(blocks("training.md", "yaml"))
     assert [stage.learner for stage in load_config(staged).stages] == ["cloning", "dagger", "ppo"]

@@ -1,28 +1,39 @@
+"""The env's contract. The tests that take `start` hold for eager and for compiled code."""
+
+import copy
 import math
+import pickle
 
 import pytest
 import torch
 
 from envsim import InputError, make_env
+from envsim.sensors import lidar
 from envsim.terms.observations import observation_layout
-from tests.scenes import chase, drive, scene
+from tests.scenes import BUILDS, anywhere, chase, drive, same_states, scene, started
 
 
-def started(task="paper", envs=4, agents=3, seed=0, **changes):
-    env = make_env(task, envs, agents, seed, compile=False, changes=changes)
-    return env, env.reset()
+@pytest.fixture(params=[False, pytest.param("any", marks=pytest.mark.slow)], ids=["eager", "compiled"])
+def start(request):
+    def start(build="paper", envs=4, agents=3, seed=0, **changes):
+        env = make_env(BUILDS[build], envs, agents, seed, compile=request.param, changes=changes)
+        env.reset()
+        assert env.is_compiled == bool(request.param)
+        return env
+
+    return start
 
 
 @pytest.mark.parametrize(("envs", "agents"), [(1, 1), (5, 3), (2, 256)])
-def test_shapes_and_layout_of_a_step(envs, agents):
-    env, _ = started(envs=envs, agents=agents)
+def test_shapes_and_layout_of_a_step(start, envs, agents):
+    env = start(envs=envs, agents=agents, dt=0.01)
     step, state = env.step(torch.ones(envs, agents, 2)), env.state
     assert step.obs.shape == step.final_obs.shape == (envs, agents, 78)
     assert step.reward.shape == (envs, agents)
-    assert step.terminated.shape == step.truncated.shape == state.payload_angle.shape == (envs,)
+    assert step.terminated.shape == step.truncated.shape == step.success.shape == state.payload_angle.shape == (envs,)
     own = [state.goal_pos[:, None].expand(-1, agents, -1), state.agent_pos, state.agent_vel]
     assert torch.equal(step.obs[..., :6], torch.cat(own, -1))
-    assert step.obs.is_contiguous() and step.reward.is_contiguous()
+    assert step.obs.permute(1, 2, 0).is_contiguous() and step.reward.t().is_contiguous()
 
 
 def test_reward_worked_by_hand():
@@ -60,20 +71,18 @@ def test_delivery(when, x, delivered):
     assert drive(scene("paper", [(-1, 0)], payload=(x, 0), changes=changes), (0, 0), 1).terminated.item() == delivered
 
 
-@pytest.mark.parametrize(
-    ("degrees", "symmetry", "delivered"),
-    [(40, 1, True), (10, 1, False), (400, 1, True), (130, 1, False), (130, 4, True)],
-)
-def test_a_goal_can_ask_for_a_heading(degrees, symmetry, delivered):
-    goal = {"goal.x": 1, "goal.y": 0, "goal.heading": 30, "goal.symmetry": symmetry}
-    env = scene("floor", [(-1, 0)], payload=(1, 0), angle=math.radians(degrees), changes=goal)
-    step, wanted = drive(env, (0, 0), 1), math.radians(30 * symmetry)
-    assert step.terminated.item() == delivered
-    assert step.final_obs[0, 0, 78:].tolist() == pytest.approx([math.cos(wanted), math.sin(wanted)], abs=1e-6)
+def test_success_is_its_own_signal(start):
+    env = start(max_steps=2, reward={"delivery": 0})
+    env.set_state([1, 2], payload_pos=env.state.goal_pos[[1, 2]])
+    env.set_state([2, 3], steps=1)
+    step = drive(env, (0, 0), 1)
+    assert step.success.tolist() == step.terminated.tolist() == [False, True, True, False]
+    assert step.truncated.tolist() == [False, False, False, True]
+    assert step.reward.abs().max() < 1e-4 and not env.state.success.any()
 
 
-def test_resetting_one_env_leaves_the_others_untouched():
-    (env, _), (twin, _) = started(), started()
+def test_resetting_one_env_leaves_the_others_untouched(start):
+    env, twin = start(), start()
     env.state.payload_pos[1] = env.state.goal_pos[1]
     before = env.state.goal_pos[1].clone()
     ours, theirs = (drive(each, (1, 0), 1) for each in (env, twin))
@@ -86,9 +95,9 @@ def test_resetting_one_env_leaves_the_others_untouched():
 
 
 @pytest.mark.parametrize("max_steps", [1, 3, 20])
-def test_every_time_out_brings_a_layout_never_seen_before(max_steps):
-    env, obs = started(max_steps=max_steps)
-    goals = [obs[:, 0, :2]]
+def test_every_time_out_brings_a_layout_never_seen_before(start, max_steps):
+    env = start(max_steps=max_steps)
+    goals = [env.state.goal_pos]
     for index in range(1, 61):
         step = drive(env, (0, 0), 1)
         assert step.truncated.all() if index % max_steps == 0 else not step.truncated.any()
@@ -96,19 +105,52 @@ def test_every_time_out_brings_a_layout_never_seen_before(max_steps):
     assert len(torch.cat(goals).unique(dim=0)) == 4 * (1 + 60 // max_steps)
 
 
-def test_returned_tensors_are_never_overwritten():
-    env, _ = started(max_steps=3)
+IN_A_ROW = {"agents.x": -0.13, "agents.y": 0, "payload": {"x": 0, "y": 0}, "goal": {"x": [0.36, 0.37], "y": [0, 0.01]}}
+
+
+@pytest.mark.parametrize("regions", [IN_A_ROW, anywhere(0.6, 0.6)], ids=["in a row", "anywhere"])
+def test_no_layout_is_used_twice_however_soon_the_payload_is_delivered(start, regions):
+    env = start(envs=64, agents=1, **regions, **{"payload.mass": 0.1, "agents.capacity": 3, "max_steps": 10})
+    goals, deliveries = [env.state.goal_pos], 0
+    for _ in range(30):
+        step = env.step(chase(env))
+        goals.append(env.state.goal_pos[step.terminated | step.truncated])
+        deliveries += step.terminated.sum()
+    assert deliveries > 20
+    assert len(torch.cat(goals).unique(dim=0)) == len(torch.cat(goals))
+
+
+def test_the_final_observation_is_of_its_own_step_however_late_it_is_read(start):
+    env, endless = (start(max_steps=steps, lidar={"noise": 0.01}) for steps in (3, 100))
+    step, expected = drive(env, (1, 0), 3), drive(endless, (1, 0), 3).obs
+    drive(env, (0, 1), 2)
+    env.set_state(agent_radius=0.03)
+    assert step.truncated.all() and torch.equal(step.final_obs, expected)
+
+
+def test_rays_are_cast_for_a_final_observation_only_when_it_is_read_and_only_where_an_episode_ended(monkeypatch):
+    env, scanned, scan = started(), [], lidar.scan
+    env.set_state([2], steps=499)
+    monkeypatch.setattr(lidar, "scan", lambda *given: scanned.append(given[1].num_envs) or scan(*given))
+    step = drive(env, (0, 0), 1)
+    assert scanned == [4]
+    assert step.final_obs is step.final_obs and scanned == [4, 1]
+
+
+def test_returned_tensors_are_never_overwritten(start):
+    env = start(max_steps=3)
     step = drive(env, (1, 1), 1)
-    kept = [*step[:5], *step.final_state, *env.state]
+    kept = [step.obs, step.reward, step.terminated, step.truncated, step.final_obs]
+    kept += [*step.final_state.tensors.values(), *env.state.tensors.values()]
     copies = [tensor.clone() for tensor in kept]
+    env.set_state(agent_vel=0.1, payload_mass=2), env.reset(envs=[0])
     drive(env, (-1, 1), 8)
     assert all(torch.equal(a, b) for a, b in zip(kept, copies, strict=True))
 
 
-def test_seeds_decide_everything_and_the_global_generator_is_left_alone():
+def test_seeds_decide_everything_and_the_global_generator_is_left_alone(start):
     def last_obs(seed):
-        env, _ = started("floor", seed=seed, max_steps=4, lidar={"noise": 0.01}, obstacles={"count": 2})
-        return drive(env, (1, 0), 10).obs
+        return drive(start("everything", seed=seed, max_steps=4), (1, 0), 10).obs
 
     before = torch.get_rng_state()
     first = last_obs(1)
@@ -118,32 +160,57 @@ def test_seeds_decide_everything_and_the_global_generator_is_left_alone():
     assert not torch.equal(first, last_obs(2))
 
 
-def test_a_restored_env_goes_on_as_the_original_does():
-    (env, _), (other, _) = (started(seed=seed, max_steps=5, lidar={"dropout": 0.1}) for seed in (0, 1))
+@pytest.mark.parametrize("regions", [{}, anywhere(3, 2)], ids=["in a row", "anywhere"])
+def test_a_restored_env_goes_on_as_the_original_does(start, regions):
+    env, other = (start(seed=seed, max_steps=5, lidar={"dropout": 0.1}, **regions) for seed in (0, 1))
     drive(env, (1, 0), 7)
     other.load_state_dict(env.state_dict())
     assert torch.equal(drive(env, (1, 1), 30).obs, drive(other, (1, 1), 30).obs)
 
 
+@pytest.mark.parametrize(
+    "duplicate", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))], ids=["copy", "pickle"]
+)
+def test_a_copy_goes_on_as_the_original_does_and_can_be_edited(start, duplicate):
+    env = start(max_steps=5, lidar={"noise": 0.01})
+    for _ in "just reset", "under way":
+        twin = duplicate(env)
+        assert torch.equal(drive(twin, (1, 1), 12).obs, drive(env, (1, 1), 12).obs)
+    env.state.agent_mass[:] = 0.1  # which takes more substeps
+    assert torch.equal(drive(duplicate(env), (1, 1), 2).obs, drive(env, (1, 1), 2).obs)
+    twin = duplicate(env)
+    twin.state.agent_pos[:, 0] = 0.7
+    assert (twin.observe()[:, 0, 2:4] == 0.7).all() and not same_states(env.state, twin.state)
+
+
 @pytest.mark.parametrize("shape", [(4, 3), (3, 4, 2), (1, 3, 2), (4, 3, 3)])
-def test_actions_of_the_wrong_shape_are_refused(shape):
+def test_actions_of_the_wrong_shape_are_refused(start, shape):
     with pytest.raises(InputError, match=r"\[4, 3, 2\]"):
-        started()[0].step(torch.zeros(shape))
+        start().step(torch.zeros(shape))
 
 
-@pytest.mark.parametrize("bad", [math.nan, math.inf])
-def test_non_finite_actions_are_refused_and_nothing_is_lost(bad):
-    env, obs = started()
+def test_actions_may_have_any_dtype_and_memory_layout(start):
+    actions = torch.randn(2, 3, 4).permute(2, 1, 0)
+    expected = start().step(actions.contiguous()).obs
+    for given in actions, actions.double(), actions.numpy(), actions.clone().requires_grad_():
+        assert torch.equal(start().step(given).obs, expected)
+
+
+@pytest.mark.parametrize("build", BUILDS)
+@pytest.mark.parametrize("bad", [math.nan, math.inf, -math.inf])
+def test_non_finite_actions_are_refused_and_nothing_is_lost(start, build, bad):
+    env, twin = start(build), start(build)
     actions = torch.zeros(4, 3, 2)
     actions[2, 1, 0] = bad
     with pytest.raises(InputError, match=r"NaN or infinity in envs \[2\]"):
         env.step(actions)
-    assert torch.equal(env.observe(), obs)
+    assert torch.equal(env.observe(), twin.observe())
+    assert torch.equal(drive(env, (1, 0), 1).obs, drive(twin, (1, 0), 1).obs)
 
 
 def test_baseline_observations():
     def observed(kind):
-        env, _ = started(observation={"kind": kind})
+        env = started(changes={"observation.kind": kind})
         step = drive(env, (1, 0.5), 1)
         return {name: step.obs[..., place] for name, place in observation_layout(env.task).items()}, env.state
 
@@ -159,14 +226,53 @@ def test_baseline_observations():
 
 def test_nothing_of_the_goal_reaches_the_no_goal_observation():
     def sightings(goal):
-        env, _ = started("floor", observation={"kind": "no_goal"}, goal={"heading": [0, 90]})
-        env.state.goal[:] = torch.tensor(goal)[:, None]
+        env = started("floor", changes={"observation.kind": "no_goal", "goal.heading": [0, 90]})
+        env.set_state(goal_pos=goal[:2], goal_heading=goal[2])
         return torch.stack([env.step(chase(env)).obs for _ in range(20)])
 
     assert torch.equal(sightings([1.0, 1.0, 0.0]), sightings([1.2, -1.0, 2.0]))
 
 
-def test_observing_lets_no_time_pass():
-    changes = {"agents.delay": 1, "agents.battery": 5, "obstacles": {"count": 2, "moving": 2}}
-    env, _ = started("floor", observation={"charge": True}, **changes)
+@pytest.mark.parametrize("build", BUILDS)
+def test_observing_lets_no_time_pass(start, build):
+    env = start(build)
     assert torch.equal(drive(env, (1, 0), 3).obs, env.observe())
+
+
+def test_resetting_chosen_envs_leaves_the_others_as_they_are(start):
+    env = start("floor")
+    before, obs = drive(env, (1, 0), 2).final_state, env.observe()
+    fresh = env.reset(envs=torch.tensor([False, True, False, True]))
+    assert env.state.steps.tolist() == [2, 0, 2, 0]
+    assert torch.equal(fresh[[0, 2]], obs[[0, 2]]) and same_states(env.state.select([0, 2]), before.select([0, 2]))
+    assert len(torch.cat([before.goal_pos, env.state.goal_pos]).unique(dim=0)) == 6
+    assert torch.equal(env.reset(envs=[]), fresh)
+
+
+def test_a_branch_goes_on_as_its_source_would_and_leaves_it_alone(start):
+    env, twin = (start("floor", max_steps=6, lidar={"noise": 0.01}) for _ in range(2))
+    drive(env, (1, 0), 2), drive(twin, (1, 0), 2)
+    branch, actions = env.branch([2, 2, 2, 0, 2]), torch.tensor([1.0, 0.5]).repeat(5, 3, 1)
+    actions[4] *= -1
+    ahead = [branch.step(actions).obs for _ in range(3)][-1]
+    drive(branch, (0, 0), 15)
+
+    expected = drive(twin, (1, 0.5), 3).obs[[2, 2, 2, 0, 2]]
+    assert torch.allclose(ahead[:4], expected[:4], atol=1e-5) and not torch.allclose(ahead[4], expected[4], atol=0.01)
+    drive(env, (1, 0.5), 3)
+    assert torch.equal(drive(env, (1, 0), 10).obs, drive(twin, (1, 0), 10).obs)
+
+
+def test_scaling_friction_changes_nothing_where_there_is_none(start):
+    env, twin = start(max_steps=3), start(max_steps=3)
+    drive(env, (1, 0), 1), drive(twin, (1, 0), 1)
+    env.set_friction_scale(0.5)
+    assert torch.equal(drive(env, (1, 0), 4).obs, drive(twin, (1, 0), 4).obs)
+
+
+def test_properties_set_by_hand_take_effect_in_a_step_that_was_built_without_them(start):
+    env = start(agents=1, drag=0)
+    clean = env.set_state(agent_pos=(-0.5, 0), payload_pos=(0, 0), agent_capacity=1)
+    env.set_state([1], agent_mass=0.25)
+    assert (env.set_state([2], lidar_dropout=1) != clean).any(-1).flatten().tolist() == [False, False, True, False]
+    assert drive(env, (0, 1), 1).obs[:, 0, 5].tolist() == pytest.approx([0.1, 0.4, 0.1, 0.1])

@@ -3,7 +3,7 @@ import torch
 
 from envsim import InputError, load_task
 from envsim.episodes import play_many
-from envsim.physics.collisions import collisions
+from envsim.physics.collisions import count_collisions
 from heuristics.pushers.teacher import Teacher
 from heuristics.safety import SafetyFilter
 from tests.scenes import scene
@@ -24,7 +24,7 @@ def drive(places, policy, steps=25):
     obs, memory, hits = env.observe(), policy.start(env), 0
     for _ in range(steps):
         actions, memory = policy.act(policy.given(obs, env.state), memory)
-        hits += collisions(env.task, env.arena, env.state, actions).item()
+        hits += count_collisions(env.world, env.state, actions).item()
         obs = env.step(actions).obs
     return hits, env.state
 

@@ -4,23 +4,25 @@ import sys
 import pytest
 import torch
 
-from envsim import InputError
+from envsim import Env, InputError
 from envsim.episodes import play_many
 from experiments.bench import vmas_peer
 from experiments.config import load_config
-from experiments.training import make_trainer
+from experiments.runs import Run
+from experiments.training import make_trainer, train
 from ippo.learners.losses import log_prob, ppo_loss
 from ippo.policy import NetworkPolicy
 from ippo.trainer import DivergedError
-from tests.learning import recorded_steps, small_trainer
+from tests.learning import recorded_steps, small_config, small_trainer
+from tests.scenes import drive
 
 
 @pytest.fixture(scope="module")
 def trained():
-    """The default recipe, compiled, on under half of its budget."""
-    trainer = make_trainer(load_config("default", {"ppo.iterations": 70}))
+    """The default recipe, compiled."""
+    trainer = make_trainer(config := load_config("default"))
     before = play_many(trainer.actor.task, NetworkPolicy(trainer.actor), 100, seed=0)
-    for _ in range(70):
+    for _ in range(config.ppo.iterations):
         trainer.iterate()
     return trainer, before.delivered.float().mean()
 
@@ -31,6 +33,7 @@ def prepared(trainer):
     return rollout, trainer.learner.batch()
 
 
+@pytest.mark.slow
 def test_training_raises_delivery(trained):
     trainer, before = trained
     after = play_many(trainer.actor.task, NetworkPolicy(trainer.actor), 200, seed=0).delivered.float().mean()
@@ -38,17 +41,22 @@ def test_training_raises_delivery(trained):
     assert after > 0.8
 
 
+@pytest.mark.slow
 def test_the_policy_also_delivers_inside_vmas(trained):
     assert vmas_peer.deliver(trained[0].actor, 48)[0] > 0.7
 
 
+@pytest.mark.slow
 def test_the_compiled_networks_agree_with_eager(trained):
     trainer, _ = trained
     _, batch = prepared(trainer)
     weights, rows, *_ = trainer.learner.example_arguments(trainer.collector.blank_inputs)
     for function, arguments in [
         (trainer.learner.optimiser.gradient, (weights, rows, *batch)),
-        (trainer.collector.explore, (*trainer.collector.begin(), *trainer.collector.example_arguments()[3:])),
+        (
+            trainer.collector.explore,
+            (*trainer.collector.begin().arguments(), *trainer.collector.example_arguments()[3:]),
+        ),
     ]:
         assert function.is_compiled
         for compiled, eager in zip(function(*arguments), function._run_eagerly(arguments), strict=True):
@@ -62,17 +70,20 @@ def test_rows_stay_aligned_and_time_outs_bootstrap_from_their_final_observation(
     _, batch = prepared(trainer)
 
     actor, critic = trainer.actor, trainer.learner.objective.critic
-    seen = torch.cat([first, *(each.obs for each in steps[:-1])])
+    seen = [first, *(each.obs for each in steps[:-1])]
     final, rewards = (torch.cat([getattr(each, name) for each in steps]) for name in ("final_obs", "reward"))
     rewards = rewards.mean(1, keepdim=True) if sharing else rewards
     assert sum(each.truncated.sum() for each in steps) == 12
-    assert torch.equal(batch.inputs, actor.features(seen)[0])
+    assert torch.equal(batch.inputs, torch.cat([actor.features(obs)[0] for obs in seen]))
     assert torch.allclose(batch.log_probs, log_prob(batch.actions, actor.mean(batch.inputs), actor.log_std), atol=1e-5)
-    assert torch.allclose(batch.returns, 0.03 * rewards + 0.99 * critic(actor.features(final)[0]), atol=1e-5)
+    ppo = trainer.learner.settings
+    expected = ppo.reward_scale * rewards + ppo.gamma * critic(actor.features(final)[0])
+    assert torch.allclose(batch.returns, expected, atol=1e-5)
 
 
 def test_an_update_is_what_torchs_own_adam_and_clipping_give():
-    ppo = {"minibatch": 48, "epochs": 3, "max_grad_norm": 0.1, "anneal": False}
+    ppo = {"minibatch": 48, "epochs": 3, "max_grad_norm": 0.1, "anneal": False, "learning_rate": 2e-3}
+    ppo |= {"clip": 0.2, "value_coefficient": 0.5, "entropy_coefficient": 0.01}
     trainer = small_trainer({"ppo": ppo, "network": {"hidden": [16, 8], "activation": "tanh", "critic": "central"}})
     rollout, batch = prepared(trainer)
     twin = copy.deepcopy(trainer.learner.objective)
@@ -122,7 +133,7 @@ def test_a_mix_pays_for_each_agent_once():
     assert rollout.truncated[2].tolist() == [True] * 12 + [False] * 24
     assert rollout.truncated[4].tolist() == [False] * 12 + [True] * 24
     metrics = trainer.iterate()
-    assert (metrics["squad_1/length"], metrics["squad_2/length"], metrics["episode/count"]) == (3, 5, 3 * 6 + 2 * 2)
+    assert (metrics["group_1/length"], metrics["group_2/length"], metrics["episode/count"]) == (3, 5, 3 * 6 + 2 * 2)
 
 
 def test_stages_hand_the_actor_on_and_the_critic_warms_up_first():
@@ -145,7 +156,7 @@ def test_stages_hand_the_actor_on_and_the_critic_warms_up_first():
         ({"network.encoder": "lstm"}, "observation.kind neighbours"),
         ({"consensus.graph": "ring"}, "network.actor separate"),
         ({"base": "mappo", "mix": [{"task": {}}]}, "local critic"),
-        ({"mix": [{"task": {}}, {"task": {"agents.cuont": 2}}]}, "squad 2 of the mix: agents: unknown key"),
+        ({"mix": [{"task": {}}, {"task": {"agents.cuont": 2}}]}, "env group 2 of the mix: agents: unknown key"),
         ({"mix": [{"task": {"lidar.rays": 36}}]}, r"ranges \(36\)"),
         ({"learner": "dagger", "task": {"base": "floor", "goal.heading": 0}}, "heading"),
         ({"base": "vdn", "replay.rollouts": 10_000, "task.agents.count": 200}, "replay.rollouts"),
@@ -177,8 +188,32 @@ def test_a_non_finite_update_stops_the_run():
         trainer.iterate()
 
 
+def test_evaluation_has_no_phantoms_no_ramp_and_no_training_noise(tmp_path, monkeypatch):
+    aids = {"phantoms": 8, "lidar_noise": 0.05, "lidar_dropout": 0.2, "friction_ramp": [1, 1]}
+    config, resets, reset = small_config({"base": "floor", "aids": aids, "ppo.iterations": 1}), [], Env.reset
+    monkeypatch.setattr(Env, "reset", lambda env, *given: resets.append(env) or reset(env, *given))
+    train(config, Run(tmp_path / "run"))
+
+    def aids_of(env):
+        env = env.branch([0] * 4)
+        env.reset()
+        env.set_state(payload_pos=0, payload_vel=(0.03, 0), steps=0)  # the floor stops that within a step
+        state = drive(env, (0, 0), 1).final_state
+        found = (
+            state.phantoms.follows.numel(),
+            state.lidar_noise.any(),
+            state.lidar_dropout.any(),
+            state.payload_vel.any(),
+        )
+        return [bool(each) for each in found]
+
+    training, *evaluations = resets
+    assert aids_of(training) == [True] * 4
+    assert evaluations and all(aids_of(env) == [False] * 4 for env in evaluations)
+
+
 def test_friction_rises_over_the_ramp():
-    trainer, scales = small_trainer({"base": "floor", "ppo.iterations": 10}), []
+    trainer, scales = small_trainer({"base": "floor", "ppo.iterations": 10, "aids.friction_ramp": [0.2, 0.6]}), []
     trainer.groups.envs[0].set_friction_scale = scales.append
     for _ in range(10):
         trainer.iterate()
@@ -187,8 +222,8 @@ def test_friction_rises_over_the_ramp():
 
 @pytest.mark.parametrize("preset", ["default", "state_critic", "gnn", "dinno", "maddpg", "vdn"])
 def test_an_iteration_reads_from_the_device_once(preset, without_shortcuts):
-    """On a GPU each such read would wait for the device. The substep count lives on the CPU."""
-    trainer, reads = small_trainer(preset), []
+    """On a GPU each such read would wait for the device. Loop counts, flags and the logged totals are on the CPU."""
+    trainer, reads = small_trainer({"base": preset, "task.payload.friction": 0.1, "aids.friction_ramp": [0, 1]}), []
     trainer.iterate()
 
     class Watch(torch.overrides.TorchFunctionMode):
@@ -201,4 +236,4 @@ def test_an_iteration_reads_from_the_device_once(preset, without_shortcuts):
 
     with Watch():
         trainer.iterate()
-    assert [name for name in reads if name not in ("repeat", "_episode_means")] == ["iterate"]
+    assert [name for name in reads if name not in ("repeat", "switch", "means_of", "episode_means")] == ["iterate"]

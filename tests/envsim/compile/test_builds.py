@@ -2,40 +2,37 @@ import functools
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
-from envsim.config.static import Rules
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils import cpp_extension
 
 from envsim import Env, load_task, make_env
-from envsim import step as transition
+from envsim.compile import cache
+from envsim.compile.compiled import Compiled
 from envsim.compile.hints import never
-from tests.scenes import SHAPES, chase
-
-EVERYTHING = {
-    "agents": {"drive": "differential", "delay": 1, "battery": [10, 40], "failure_share": 0.2},
-    "payload": {"shape": SHAPES, "mass": [2, 4]},
-    "goal.heading": [0, 90],
-    "obstacles": {"count": 2, "moving": 1},
-    "lidar": {"noise": 0.01, "dropout": 0.05, "sees_walls": True},
-    "observation": {"ray_classes": True, "charge": True},
-}
+from envsim.compile.torch_internals import OperationHook
+from tests.scenes import BUILDS, EVERYTHING, chase, same_states
 
 
-@pytest.mark.parametrize(
-    ("name", "changes", "threads"),
-    [("paper", {}, torch.get_num_threads()), ("floor", EVERYTHING, 2)],
-    ids=["paper", "everything, on two threads"],
-)
-def test_compiled_agrees_with_eager_at_every_size_from_one_build(name, changes, threads, request, monkeypatch):
+@pytest.fixture
+def loaded(monkeypatch):
+    """The paths of the builds that were loaded."""
+    paths, load = set(), cache.load_package
+    monkeypatch.setattr(cache, "load_package", lambda path, device: paths.add(path) or load(path, device))
+    return paths
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("build", "threads"), [*((build, 1) for build in BUILDS), ("paper", 2)])
+def test_compiled_agrees_with_eager_at_every_size_from_one_build(build, threads, loaded, request):
     request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
     torch.set_num_threads(threads)
-    loaded, load = set(), torch._C._aoti.AOTIModelPackageLoader
-    monkeypatch.setattr("torch._C._aoti.AOTIModelPackageLoader", lambda *given: loaded.add(given[0]) or load(*given))
     for envs, agents, phantoms in [(37, 3, 0), (1, 1, 0), (16, 2, 5), (1, 7, 1), (3, 40, 0)]:
-        task = load_task(load_task(name, changes), {"agents.count": agents, "max_steps": 35})
-        eager, compiled = (Env(task, envs, compile=mode, phantoms=phantoms) for mode in (False, True))
+        noise = {"lidar.noise": 0.01, "lidar.dropout": 0.1} if phantoms and BUILDS[build].observation.has_lidar else {}
+        task = load_task(BUILDS[build], {"agents.count": agents, "max_steps": 35, **noise})
+        eager, compiled = (Env(task, envs, compile=mode, phantoms=phantoms) for mode in (False, "any"))
         eager.reset(), compiled.reset()
         for _ in range(40):
             actions = chase(eager) * 0.02 + 0.3 * torch.randn(envs, agents, 2)
@@ -43,19 +40,33 @@ def test_compiled_agrees_with_eager_at_every_size_from_one_build(name, changes, 
             expected, actual = eager.step(actions), compiled.step(actions)
             assert torch.equal(actual.truncated, expected.truncated)
             assert torch.allclose(actual.reward, expected.reward, atol=2e-3)
-            for ours, theirs in zip(compiled.state, eager.state, strict=True):
-                assert torch.allclose(ours, theirs, atol=2e-3)
+            assert same_states(compiled.state, eager.state, atol=2e-3)
             for ours, theirs in ((actual.obs, expected.obs), (actual.final_obs, expected.final_obs)):
                 assert ((ours - theirs).abs() > 1e-3).sum() <= 2 + ours.numel() // 2000  # rays that graze
-        assert compiled.is_compiled and not eager.is_compiled
+    assert compiled.is_compiled and not eager.is_compiled
     assert len(loaded) == 1
 
 
+@pytest.mark.slow
+def test_it_builds_where_torchs_libraries_and_the_cache_have_a_space_in_their_paths(tmp_path, monkeypatch):
+    libraries = tmp_path / "my projects/lib"
+    libraries.parent.mkdir()
+    libraries.symlink_to(Path(cpp_extension.TORCH_LIB_PATH))
+    monkeypatch.setattr(cpp_extension, "TORCH_LIB_PATH", str(libraries))
+    monkeypatch.setenv("POPT_CACHE", str(tmp_path / "my cache"))
+    doubled = Compiled("doubled", lambda values: [2 * values], True)
+    assert doubled(torch.arange(3.0))[0].tolist() == [0, 2, 4]
+    assert doubled.is_compiled
+
+
+@pytest.mark.slow
 def test_the_whole_step_is_one_graph_under_torch_compile():
     env, twin = (make_env("paper", 8, compile=False) for _ in range(2))
     env.reset(), twin.reset()
-    whole = torch.compiler.allow_in_graph(lambda *tensors: transition.step(Rules.of(env.task), *tensors))
-    env._transition.function = torch.compile(lambda *tensors: whole(*tensors), fullgraph=True, backend="aot_eager")
+    step = env._stepper.compiled._function
+    whole = torch.compiler.allow_in_graph(lambda *tensors: step(*tensors))
+    graph = torch.compile(lambda *tensors: whole(*tensors), fullgraph=True, backend="aot_eager")
+    env._stepper.compiled._run = lambda tensors: graph(*tensors)
     assert torch.allclose(env.step(chase(env)).obs, twin.step(chase(twin)).obs)
 
 
@@ -65,6 +76,7 @@ def python(code, **environment):
     return done
 
 
+@pytest.mark.slow
 def test_a_later_process_loads_the_build_without_importing_the_compiler():
     make_env("paper", 8).reset()
     code = "import sys, envsim; env = envsim.make_env('paper', 5, 4); env.reset()\n"
@@ -72,6 +84,7 @@ def test_a_later_process_loads_the_build_without_importing_the_compiler():
     assert python(code).stdout.split() == ["True", "False"]
 
 
+@pytest.mark.slow
 def test_without_a_compiler_it_runs_eagerly_and_says_so_in_one_line(tmp_path):
     code = "import envsim; print([envsim.make_env(task, 2).reset().shape[-1] for task in ('paper', 'floor')])"
     done = python(code, CXX="no-such-compiler", POPT_CACHE=str(tmp_path))
@@ -102,24 +115,25 @@ def test_an_eager_steps_results_can_enter_autograd():
 
 
 def test_a_step_reads_nothing_back_from_the_batch(without_shortcuts):
-    class Watch(TorchDispatchMode):
+    class Watch(OperationHook):
         def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
             waits = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(operation.tags)
-            is_loop_count = (
-                args and isinstance(args[0], torch.Tensor) and args[0].dtype == torch.int64 and not args[0].dim()
-            )
+            first = args[0] if args and isinstance(args[0], torch.Tensor) else torch.zeros(1)
+            is_on_the_host = first is env.world.noisy_lidar or (first.dtype == torch.int64 and not first.dim())
             is_gather = operation is torch.ops.aten.index.Tensor and all(
                 i is None or i.dtype != torch.bool for i in args[1]
             )
-            assert not waits or is_loop_count or is_gather, operation
+            assert not waits or is_on_the_host or is_gather, operation
             return operation(*args, **(kwargs or {}))
 
-    env = make_env("floor", 4096, compile=False, changes=EVERYTHING | {"max_steps": 1})
+    env = make_env("floor", 2100, 1, compile=False, changes=EVERYTHING | {"max_steps": 1, "lidar.rays": 8})
     env.reset()
     with Watch():
-        assert env.step(torch.zeros(4096, 3, 2)).obs.shape[0] == 4096
+        for _ in range(2):  # each draws new layouts
+            assert env.step(torch.zeros(2100, 1, 2)).final_obs.shape[0] == 2100
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_cuda_agrees_with_the_cpu():
     cpu, cuda = (make_env("floor", 64, device=device, compile=device == "cuda") for device in ("cpu", "cuda"))

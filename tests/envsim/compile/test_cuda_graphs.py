@@ -1,11 +1,12 @@
+from unittest import mock
+
 import pytest
 import torch
 
 from envsim import make_env
-from envsim.compile import cuda_graphs as replaying
-from envsim.compile.cuda_graphs import Replayed
+from envsim.compile import cuda_graphs
 from tests.learning import small_trainer
-from tests.scenes import chase
+from tests.scenes import chase, drive
 
 
 @pytest.fixture(autouse=True)
@@ -18,26 +19,44 @@ def captures(monkeypatch):
         made.append(inputs)
         return lambda: torch._foreach_copy_(outputs, run(inputs)), outputs
 
-    monkeypatch.setattr(replaying, "capture", capture)
-    monkeypatch.setattr(replaying, "CALLS_BEFORE_CAPTURE", 1)
+    monkeypatch.setattr(cuda_graphs, "capture", capture)
+    monkeypatch.setattr(cuda_graphs, "CALLS_BEFORE_CAPTURE", 1)
     return made
 
 
-def replay(function):
-    function._run = Replayed(function._run_eagerly, function._first_unchanging)
+def as_on_a_gpu():
+    """A function decides at its first call whether to use graphs."""
+    return mock.patch.object(torch.Tensor, "is_cuda", True)
 
 
-def test_replayed_steps_equal_direct_ones_and_stay_as_they_were_returned(captures):
+def test_an_eager_step_is_captured_and_its_results_stay_as_they_were_returned(captures):
     direct, replayed = (make_env("floor", 4, compile=False, changes={"max_steps": 5}) for _ in range(2))
-    replay(replayed._transition.function)
-    direct.reset(), replayed.reset()
+    direct.reset()
+    with as_on_a_gpu():
+        replayed.reset()
     pairs = [(direct.step(chase(direct)), replayed.step(chase(replayed))) for _ in range(12)]
+    assert len(captures) == 1 and not replayed.is_compiled
     assert all(torch.equal(a.obs, b.obs) and torch.equal(a.reward, b.reward) for a, b in pairs)
-    assert len(captures) == 2  # the step, and the step without substeps that only observes
+    assert all(torch.equal(a.final_obs, b.final_obs) for a, b in pairs)
+    assert len(captures) == 2  # the step without substeps, which only observes
+
+
+def test_a_graph_is_not_replayed_for_state_that_needs_another_path(captures):
+    direct, replayed = (make_env("floor", 4, compile=False) for _ in range(2))
+    direct.reset()
+    with as_on_a_gpu():
+        replayed.reset()
+    for fields in {}, {"lidar_noise": 0.1}, {"payload_mass": 0.1}:
+        before = len(captures)
+        for env in direct, replayed:
+            env.set_state(**fields)
+        assert torch.equal(drive(direct, (1, 0), 3).obs, drive(replayed, (1, 0), 3).obs)
+        assert len(captures) > before
 
 
 def test_replayed_training_equals_direct_training(captures):
     direct, replayed = small_trainer(), small_trainer()
-    replay(replayed.learner.optimiser.gradient), replay(replayed.collector.explore)
+    with as_on_a_gpu():
+        replayed.warm_up_networks()
     assert [direct.iterate() for _ in range(3)] == [replayed.iterate() for _ in range(3)]
     assert len(captures) == 2

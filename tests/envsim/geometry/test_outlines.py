@@ -12,7 +12,9 @@ from envsim.geometry import outlines as shapes
 
 def test_closed_forms():
     square, disc = shapes.union([shapes.rectangle(1, 1, 3, 3)]), shapes.disc(2)
-    assert (square.area, square.gyration**2, square.reach, square.width) == pytest.approx((1, 1 / 6, 0.5**0.5, 1))
+    assert (square.area, square.gyration**2, square.bounding_radius, square.width) == pytest.approx(
+        (1, 1 / 6, 0.5**0.5, 1)
+    )
     assert square.mean_radius == pytest.approx((math.sqrt(2) + math.asinh(1)) / 6)
     assert (disc.gyration**2, disc.mean_radius) == pytest.approx((0.5**2 / 2, 2 / 3 * 0.5))
 

@@ -4,7 +4,6 @@ import pytest
 import torch
 
 from envsim import make_env
-from envsim.state import Robots
 from tests.scenes import drive, scene
 
 
@@ -45,7 +44,7 @@ def test_each_agent_can_have_its_own_capacity():
 @pytest.mark.parametrize("direction", [1, -1])
 def test_a_differential_drive_turns_before_it_can_go_sideways(direction):
     env = scene("paper", [(-1, 0)], changes={"agents.drive": "differential", "agents.turn_rate": 100})
-    Robots(*env.state.robots).heading[:] = 0
+    env.set_state(agent_heading=0)
     velocity = drive(env, (0.01, direction), 1).final_state.agent_vel[0, 0]
     assert math.degrees(math.atan2(velocity[1], velocity[0])) == pytest.approx(10 * direction, abs=0.01)
     assert drive(env, (0, direction), 30).final_state.agent_vel[0, 0].tolist() == pytest.approx(

@@ -5,42 +5,46 @@ import pytest
 import shapely
 import torch
 
-from envsim import make_env
-from tests.scenes import SHAPES, as_shapely, drive, outline, posed, scene
-
-RAYS = np.stack([np.cos(np.radians(np.arange(72) * 5)), np.sin(np.radians(np.arange(72) * 5))], 1)
+from tests.scenes import SHAPES, drive, obstacles_in, payload_in, scene, started
 
 
 def ranges(env):
     return env.observe()[0, :, 6:78]
 
 
-def shapely_scan(origin, bodies):
+def shapely_scan(origin, bodies, count):
     """Each ray's range, and the index of the body that it hits, or -1."""
-    rays = shapely.linestrings([[origin, origin + 2 * ray] for ray in RAYS])
+    angles = np.arange(count) * 2 * np.pi / count
+    rays = shapely.linestrings([[origin, origin + 2 * ray] for ray in np.stack([np.cos(angles), np.sin(angles)], 1)])
     distances = shapely.distance(shapely.Point(origin), shapely.intersection(rays[:, None], np.array(bodies)))
     distances = np.nan_to_num(distances, nan=np.inf)
     return distances.min(1).clip(max=2), np.where(np.isfinite(distances.min(1)), distances.argmin(1), -1)
 
 
-@pytest.mark.parametrize("shape", SHAPES)
-def test_ranges_and_classes_agree_with_shapely_on_random_scenes(shape):
-    changes = {"payload.shape": shape, "obstacles.count": 3, "observation.ray_classes": True, "lidar.sees_walls": True}
-    env = make_env("floor", 3, 6, seed=SHAPES.index(shape), compile=False, changes=changes)
-    env.reset()
-    state = env.state
-    state.agent_pos[:] = state.payload_pos[:, None] + 0.4 * (2 * torch.rand(3, 6, 2) - 1)  # some end up inside it
-    obs = env.observe().double().numpy()
-    walls = shapely.box(-1.5, -1.5, 1.5, 1.5).exterior
+UNEQUAL = {"agents.radius": [0.01, 0.06], "payload.size": [0.2, 0.35], "arena": [3.6, 3]}
+SCENES = {shape: {"payload.shape": shape} for shape in SHAPES} | {
+    "boxes, unequal agents, odd rays": UNEQUAL | {"payload.shape": ["T", "U", "disc"], "lidar.rays": 45},
+    "polygons, unequal agents, odd rays": UNEQUAL | {"payload.shape": ["triangle", "L", "disc"], "lidar.rays": 37},
+    "polygons, unequal agents": UNEQUAL | {"payload.shape": SHAPES, "lidar.rays": 50},
+}
+
+
+@pytest.mark.parametrize("name", SCENES)
+def test_ranges_and_classes_agree_with_shapely_on_random_scenes(name):
+    changes = {"obstacles.count": 3, "observation.ray_classes": True, "lidar.sees_walls": True, **SCENES[name]}
+    env = started("floor", 3, 6, list(SCENES).index(name), changes)
+    around = env.state.payload_pos[:, None] + 0.4 * (2 * torch.rand(3, 6, 2) - 1)  # some end up inside it
+    obs, rays = env.set_state(agent_pos=around).double().numpy(), env.task.lidar.rays
+    right, top = np.array(env.arena) / 2
+    walls = shapely.box(-right, -top, right, top).exterior
     for index in range(3):
-        payload = posed(outline(shape), state.payload_pos[index].tolist(), state.payload_angle[index].item())
-        obstacles, centres = as_shapely(state.obstacle_bodies(), index), state.agent_pos[index].double().numpy()
+        payload, obstacles, centres = payload_in(env, index), obstacles_in(env, index), around[index].double().numpy()
+        discs = shapely.buffer(shapely.points(centres), env.state.agent_radius[index].numpy(), quad_segs=128)
         for agent, origin in enumerate(centres):
-            others = [shapely.Point(c).buffer(0.02, quad_segs=128) for c in np.delete(centres, agent, 0)]
-            expected, hit = shapely_scan(origin, [payload, *others, *obstacles, walls])
-            assert np.abs(obs[index, agent, 6:78] - expected).max() < 1e-4
+            expected, hit = shapely_scan(origin, [payload, *np.delete(discs, agent), *obstacles, walls], rays)
+            assert np.abs(obs[index, agent, 6 : 6 + rays] - expected).max() < 1e-4
             if expected.max() > 0:
-                assert (obs[index, agent, 78:] == np.array([1, *[2] * 5, *[3] * 3, 4, 0])[hit]).all()
+                assert (obs[index, agent, 6 + rays :] == np.array([1, *[2] * 5, *[3] * 3, 4, 0])[hit]).all()
 
 
 def test_hand_worked_scan():

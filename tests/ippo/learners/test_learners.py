@@ -8,7 +8,7 @@ from envsim.episodes import play_many
 from envsim.geometry.vec import Vec
 from envsim.rng import RNG
 from heuristics.pushers.teacher import Teacher
-from ippo.learners.replay import ReplayBuffer
+from ippo.data.replay import ReplayBuffer
 from ippo.policy import NetworkPolicy
 from tests.learning import recorded_steps, small_trainer
 
@@ -34,13 +34,16 @@ def test_the_teacher_labels_every_state_and_drives_only_in_cloning(learner, teac
     assert torch.allclose(applied[0], taught) == teacher_drives
 
 
+@pytest.mark.slow
 def test_dagger_learns_to_deliver():
     ppo = {"iterations": 40, "num_envs": 64, "rollout_steps": 8, "minibatch": 64, "learning_rate": 5e-3, "epochs": 3}
     settings = {"task.max_steps": 200, "network.hidden": [64, 64], "aids.phantoms": 0, "replay.rollouts": 40}
     trainer = small_trainer({"base": "dagger", "ppo": ppo} | settings)
     for _ in range(40):
         trainer.iterate()
-    assert play_many(trainer.actor.task, NetworkPolicy(trainer.actor), 50, 0).delivered.float().mean() > 0.6
+    assert (
+        play_many(trainer.actor.task, NetworkPolicy(trainer.actor), 50, 0, compile=False).delivered.float().mean() > 0.6
+    )
 
 
 @pytest.mark.parametrize("preset", ["maddpg", "vdn"])
@@ -48,16 +51,18 @@ def test_off_policy_rows_lead_to_the_final_observation_of_a_time_out(preset):
     trainer = small_trainer(preset)
     steps = recorded_steps(trainer)
     *_, following, terminated = trainer.learner.kept(trainer.collector.collect())
-    assert torch.equal(following, trainer.actor.features(torch.stack([step.final_obs for step in steps]))[0])
+    assert torch.equal(following, torch.stack([trainer.actor.features(step.final_obs)[0] for step in steps]))
     assert not terminated.any() and steps[2].truncated.all()
 
 
 def test_maddpgs_actor_loss_leaves_the_critic_alone():
     objective = small_trainer("maddpg").learner.objective
-    _, (value_loss, policy_loss) = objective(torch.randn(4, 3, 95), torch.randn(4, 3, 2), torch.randn(4, 3))
+    _, (value_loss, policy_loss) = objective(
+        torch.randn(4, 3, objective.actor.input_size), torch.randn(4, 3, 2), torch.randn(4, 3)
+    )
     first_layers = objective.actor.mean.weights[0], objective.critic.value.weights[0]
     reached = [torch.autograd.grad(loss, first_layers, allow_unused=True) for loss in (policy_loss, value_loss)]
-    assert [[slope is not None for slope in slopes] for slopes in reached] == [[True, False], [False, True]]
+    assert [[part is not None for part in gradient] for gradient in reached] == [[True, False], [False, True]]
 
 
 @pytest.mark.parametrize(
@@ -92,6 +97,7 @@ def test_a_checkpoint_from_another_kind_of_device_resumes():
     assert moved.iterate()["episode/length"] == 3
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("preset", ["default", "vdn"])
 def test_training_moves_to_cuda_graphs_and_back(preset):

@@ -22,8 +22,22 @@ def test_an_agents_action_depends_on_its_own_observation_alone():
     assert actor(obs, torch.full((2,), 50.0)).abs().max() == 1
 
 
-def test_the_goal_frame_hides_a_turn_of_the_whole_scene():
-    features, obs, turn = Features(load_task("floor"), Network()), observations(), math.radians(5 * 29)
+SUMMARIES = [{}, {"scan_flatness": True}, {"scan_detail": True}, {"scan_summary": False}]
+
+
+@pytest.mark.parametrize("summary", SUMMARIES, ids=str)
+@pytest.mark.parametrize(("reading", "meaning"), [(math.inf, 2), (math.nan, 2), (-math.inf, 0)])
+def test_a_ray_of_inf_or_nan_is_no_hit_and_one_of_minus_inf_is_touching(summary, reading, meaning):
+    actor, obs = random_actor({"network": summary}), observations()
+    rays = torch.cat([torch.zeros(6), torch.arange(72) % 3]) == 1
+    assert torch.equal(actor(obs.masked_fill(rays, reading)), actor(obs.masked_fill(rays, meaning)))
+    assert not torch.equal(actor(obs.masked_fill(rays, reading)), actor(obs.masked_fill(rays, 2 - meaning)))
+    assert actor(torch.cat([obs[..., :6], torch.full((1, 3, 72), reading)], -1)).isfinite().all()
+
+
+@pytest.mark.parametrize("summary", [{}, {"scan_flatness": True}, {"scan_summary": False}], ids=str)
+def test_the_goal_frame_hides_a_turn_of_the_whole_scene(summary):
+    features, obs, turn = Features(load_task("floor"), Network(**summary)), observations(), math.radians(5 * 29)
     rotation = torch.tensor([[math.cos(turn), math.sin(turn)], [-math.sin(turn), math.cos(turn)]])
     turned = torch.cat([(obs[..., :6].unflatten(-1, (3, 2)) @ rotation).flatten(-2), obs[..., 6:].roll(29, -1)], -1)
     (inputs, axis), (turned_inputs, turned_axis) = features(obs), features(turned)
@@ -31,9 +45,9 @@ def test_the_goal_frame_hides_a_turn_of_the_whole_scene():
     assert torch.allclose(axis.stack(-1) @ rotation, turned_axis.stack(-1), atol=1e-5)
 
 
-def test_the_scan_summary_tells_the_payloads_face_from_a_teammate():
+def test_the_flatness_summary_tells_the_payloads_face_from_a_teammate():
     obs = scene("paper", [(-0.15, 0), (-0.15, 0.05)]).observe()
-    closeness = Features(load_task("paper"), Network(goal_frame=False))(obs)[0][0, 0, 6:78]
+    closeness = Features(load_task("paper"), Network(goal_frame=False, scan_flatness=True))(obs)[0][0, 0, 6:78]
     assert closeness[0] == pytest.approx(math.exp(-0.075 / 0.3))
     assert (closeness[15:22] < 0).all()
 
