@@ -13,7 +13,7 @@ from torch import Tensor
 from envsim import editing
 from envsim.compile.compiled import Mode
 from envsim.compile.hints import at_least
-from envsim.compile.torch_internals import assert_without_waiting, in_place_edits
+from envsim.compile.torch_internals import in_place_edits
 from envsim.config.limits import check_memory, step_bytes
 from envsim.config.loading import TaskSource, load_task
 from envsim.config.task import Arena, Task
@@ -87,14 +87,20 @@ class Env:
         self._state: State | None = None
         self._spare: State | None = None
         self._steps_to_refill: int = 0
-        self._edits: int = 0  # in place, to the state's tensors, that the solver has been fitted to
+        self._edits: int | None = None  # to the state, in place, that are known. None until it is handed out
         self._specialise(task, StaticConfig.of(task, tuple(observation_layout(task))))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy's tensors count their edits afresh."""
+        self._adopt_edits()
+        return vars(self) | {"_edits": None}
 
     @property
     def state(self) -> State:
-        if self._state is None:
-            raise InputError("call reset() first")
-        return self._state
+        state = self._current()
+        if self._edits is None:
+            self._edits = in_place_edits(state.tensors.values())
+        return state
 
     @state.setter
     def state(self, state: State) -> None:
@@ -116,12 +122,12 @@ class Env:
             self._specialise(self._solved_task, self.world.config)
 
     def reset(self, seed: int | None = None, envs: Envs = None) -> Tensor:
-        """Starts the chosen envs, or all, on fresh layouts. Returns every env's observations [envs, agents, features]."""
+        """Starts the chosen envs, or all, on fresh layouts. Returns all observations, [envs, agents, features]."""
         chosen = None if envs is None else editing.indices(envs, self.num_envs, self.device).unique()
         if seed is not None:
             self._spawner.seed(seed)
         if chosen is None:
-            self._state, self._spare = self._spawner.take(self.num_envs), None
+            self._state, self._spare, self._edits = self._spawner.take(self.num_envs), None, None
             self._specialise(self.task, StaticConfig.of(self.task, self.world.config.observations))
         elif len(chosen):
             self._adopt(self.state.scatter(chosen, self._spawner.take(len(chosen))))
@@ -129,7 +135,9 @@ class Env:
 
     def set_state(self, envs: Envs = None, **fields: Any) -> Tensor:
         """Sets fields of the chosen envs, or of all, until their episodes end. Returns every env's observations."""
-        self._adopt(editing.with_fields(self.state, editing.indices(envs, self.num_envs, self.device), fields))
+        state = editing.with_fields(self.state, editing.indices(envs, self.num_envs, self.device), fields)
+        editing.check_in_arena(state, self.arena)
+        self._adopt(state)
         return self.observe()
 
     def branch(self, envs: Envs) -> "Env":
@@ -151,16 +159,11 @@ class Env:
     def step(self, actions: Tensor) -> Step:
         """Applies actions [envs, agents, 2]. Values beyond the task's limit are clipped."""
         stepper, actions = self._ready(), self._checked(actions)
-        before, spare = self.state, self._spare if self._spare and self._steps_to_refill else self._refill()
-        (scored, after, obs), were_finite = stepper(self.world, before, actions, spare)
-        try:
-            assert_without_waiting(were_finite, "actions must be finite")
-        except RuntimeError:
-            envs = (~actions.isfinite()).flatten(1).any(1).nonzero().flatten().tolist()
-            raise InputError(f"actions hold NaN or infinity in envs {envs[:10]}; no env was stepped") from None
+        before, spare = self._current(), self._spare if self._spare and self._steps_to_refill else self._refill()
+        scored, after, obs = stepper(self.world, before, actions, spare)
         self._state, self._edits, self._steps_to_refill = (
             after,
-            in_place_edits(after.tensors.values()),
+            None,
             self._steps_to_refill - 1,
         )
         return Step(
@@ -189,6 +192,11 @@ class Env:
         self._steps_to_refill = saved["steps_to_refill"]
         self._spawner.load_state_dict(saved["spawner"])
 
+    def _current(self) -> State:
+        if self._state is None:
+            raise InputError("call reset() first")
+        return self._state
+
     def _adopt(self, state: State) -> None:
         """Takes on a state from outside the step."""
         self._specialise(*editing.fit(self._solved_task, state))
@@ -196,14 +204,18 @@ class Env:
 
     def _specialise(self, task: Task, config: StaticConfig) -> None:
         self.world: World = World.of(task, config, self.arena, self.device, self._friction_scale)
-        self._solved_task, self._edits = task, 0
+        self._solved_task = task
         if self._stepper and self._stepper.config != config:
             self._stepper = None
 
-    def _ready(self) -> Stepper:
-        """The step for the state as it is now, which a user may have written to."""
-        if in_place_edits(self.state.tensors.values()) != self._edits:
+    def _adopt_edits(self) -> None:
+        """A user may have written to the state's tensors."""
+        if self._edits is not None and in_place_edits(self.state.tensors.values()) != self._edits:
+            editing.check_in_arena(self.state, self.arena)
             self._adopt(self.state)
+
+    def _ready(self) -> Stepper:
+        self._adopt_edits()
         if self._stepper is None:
             stepper = Stepper(self.world.config, self.state, self._compile)
             stepper.prepare(self.world, self.state)
@@ -221,7 +233,8 @@ class Env:
 
     def _checked(self, actions: Tensor) -> Tensor:
         """Compiled code trusts its arguments."""
-        actions = torch.as_tensor(actions, dtype=torch.float32, device=self.device)
+        if not (isinstance(actions, Tensor) and actions.dtype is torch.float32 and actions.device == self.device):
+            actions = torch.as_tensor(actions, dtype=torch.float32, device=self.device)
         if actions.shape != (self.num_envs, self.num_agents, 2):
             expected = [self.num_envs, self.num_agents, 2]
             raise InputError(f"actions must have shape [envs, agents, 2] = {expected}, not {list(actions.shape)}")

@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from envsim.compile.compiled import Axes, Compiled, Mode
 from envsim.compile.hints import materialise
+from envsim.compile.torch_internals import assume
+from envsim.errors import InputError
 from envsim.geometry.library import ShapeLibrary
 from envsim.geometry.vec import Vec
 from envsim.state import PARTS, State
@@ -17,11 +18,6 @@ from envsim.world import StaticConfig, World
 
 SMALL_BATCH = 16_000  # pairs of agents
 WORLD_TENSORS, SHAPE_TENSORS = len(World._fields) - 1, len(ShapeLibrary._fields)
-
-
-class Stepped(NamedTuple):
-    outcome: Outcome
-    actions_were_finite: Tensor
 
 
 class Stepper:
@@ -35,11 +31,15 @@ class Stepper:
         batch = "small" if envs * agents**2 < SMALL_BATCH else "large"
         self.compiled = Compiled("step", function, compile, self._free_axes(), batch)  # type: ignore[arg-type]
 
-    def __call__(self, world: World, state: State, actions: Tensor, spare: State) -> Stepped:
+    def __call__(self, world: World, state: State, actions: Tensor, spare: State) -> Outcome:
+        """Raises InputError for actions that are not finite. A GPU reports those later, and is not waited for."""
         finite, obs, reward, terminated, truncated, *rows = self.compiled(*_arguments(world, state, actions, spare))
+        if not assume(finite, "actions must be finite"):
+            envs = (~actions.isfinite()).flatten(1).any(1).nonzero().flatten().tolist()
+            raise InputError(f"actions hold NaN or infinity in envs {envs[:10]}; no env was stepped")
         following = State(dict(zip(self._parts, rows, strict=False)), state.shapes)
         final = State(state.tensors | dict(zip(self._changing, rows[len(self._parts) :], strict=True)), state.shapes)
-        return Stepped(Outcome(Score(final, reward, terminated, truncated), following, obs), finite)
+        return Outcome(Score(final, reward, terminated, truncated), following, obs)
 
     def prepare(self, world: World, state: State) -> None:
         self.compiled.prepare(*_arguments(world, state, _idle(state), state))
@@ -47,7 +47,7 @@ class Stepper:
     def observe(self, world: World, state: State) -> Tensor:
         """Saves a second build: it steps, with no substeps, into a reset whose spare is this very state."""
         expired = state.replace(episode=state.episode._replace(steps=state.episode.steps + torch.inf))
-        return self(world._replace(substeps=torch.zeros_like(world.substeps)), expired, _idle(state), state).outcome.obs
+        return self(world._replace(substeps=torch.zeros_like(world.substeps)), expired, _idle(state), state).obs
 
     def _free_axes(self) -> list[Axes]:
         # The width of a full-state observation depends on the team, so that takes a build per team size.

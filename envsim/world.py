@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from envsim.compile.hints import to_rows
 from envsim.config import limits
 from envsim.config.task import TIME_UNIT, Arena, Task
 from envsim.geometry.vec import Vec
@@ -89,7 +90,9 @@ class World(NamedTuple):
     """What all envs of a batch share."""
 
     config: StaticConfig
-    scalars: Tensor  # SolverParams, Params, then the reward terms' weights
+    solver_row: Tensor  # SolverParams
+    param_row: Tensor  # Params
+    reward_weights: Tensor
     rays: Tensor  # [2, rays]
     substeps: Tensor  # on the CPU, as is the next
     noisy_lidar: Tensor
@@ -120,10 +123,15 @@ class World(NamedTuple):
             "lidar_resolution": lidar.resolution,
             "sensing_radius": task.observation.sensing_radius,
         }
-        scalars = [values[name] for name in SolverParams._fields + Params._fields] + [*task.reward.weights.values()]
+        rows = [[values[name] for name in kind._fields] for kind in (SolverParams, Params)]
+        solver, params, weights = (
+            torch.tensor(row, dtype=torch.float32, device=device) for row in (*rows, [*task.reward.weights.values()])
+        )
         return World(
             config=config,
-            scalars=torch.tensor(scalars, dtype=torch.float32, device=device),
+            solver_row=solver,
+            param_row=params,
+            reward_weights=weights,
             rays=ray_directions(lidar.rays, device).stack(),
             substeps=torch.tensor(substeps, device="cpu"),
             noisy_lidar=torch.tensor(max(*lidar.noise, *lidar.dropout, lidar.resolution) > 0, device="cpu"),
@@ -131,19 +139,11 @@ class World(NamedTuple):
 
     @property
     def solver(self) -> SolverParams:
-        return SolverParams(*self.scalars[:_FIRST_PARAM].unbind())
+        return SolverParams(*to_rows(self.solver_row))
 
     @property
     def params(self) -> Params:
-        return Params(*self.scalars[_FIRST_PARAM:_FIRST_WEIGHT].unbind())
-
-    @property
-    def reward_weights(self) -> Tensor:
-        return self.scalars[_FIRST_WEIGHT:]
-
-
-_FIRST_PARAM = len(SolverParams._fields)
-_FIRST_WEIGHT = _FIRST_PARAM + len(Params._fields)
+        return Params(*self.param_row.unbind())
 
 
 def ray_directions(count: int, device: torch.device | str = "cpu") -> Vec:

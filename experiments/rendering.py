@@ -10,7 +10,6 @@ from PIL import Image
 from envsim.config.task import Arena, Task
 from envsim.env import Env
 from envsim.episodes import Frame, record
-from envsim.errors import InputError
 from envsim.policy import Policy
 from envsim.render.drawing import Painter
 from envsim.render.gif import shown_steps, write_gif
@@ -27,17 +26,9 @@ class Panel(NamedTuple):
     policy: Policy
 
 
-def gif_path(typed: str) -> Path:
-    """Refuses any other kind of file, so that a slip never overwrites a checkpoint."""
-    path = Path(typed).expanduser()
-    if path.suffix.lower() != ".gif" or path.is_dir():
-        raise InputError(f"--out must name a .gif file, not '{typed}'")
-    return path
-
-
 def render(task: Task, policy: Policy, path: Path, seed: int = 0, lidar: bool = False) -> None:
     arena, frames = _record(task, policy, seed)
-    title = f"{task.agents.count} agent{'s' * (task.agents.count > 1)}"
+    title = "1 agent" if task.agents.count == 1 else f"{task.agents.count} agents"
     painter = Painter(task, arena, frames, title, lidar, WIDTH)
     path.parent.mkdir(parents=True, exist_ok=True)
     write_gif(path, [painter.paint(step) for step in shown_steps(len(frames))])

@@ -51,6 +51,7 @@ INDUCTOR_OPTIONS = {
     "unroll_reductions_threshold": 2,
     "cpp.use_decompose_tanh": True,
     "cpp.enable_floating_point_contract_flag": "fast",
+    "inplace_buffers": False,  # a buffer that changes hands cannot be allocated once for a whole loop
     "size_asserts": False,
     # These only shorten the build.
     "cpp.vec_isa_ok": True,
@@ -166,7 +167,7 @@ class Compiled:
             program = torch.export.export(
                 _Traceable(run), examples, dynamic_shapes=(free,), prefer_deferred_runtime_asserts_over_guards=True
             )
-            torch_internals.build_package(program, path, INDUCTOR_OPTIONS | {"cpp.min_chunk_size": chunk}, path.parent)
+            torch_internals.build_package(program, path, INDUCTOR_OPTIONS | {"cpp.min_chunk_size": chunk}, any(free))
 
 
 class _Traceable(torch.nn.Module):

@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -46,7 +47,7 @@ def repeat(body: Callable[[Carried, Given], Carried], times: Tensor, carried: Ca
             carried = body(carried, given)
         return carried
 
-    (start, unstack_carried), (operands, unstack_given) = _stacked(carried), _stacked(given)
+    (start, unstack_carried), (operands, unstack_given) = _stacked(carried), _stacked(given, squeeze=True)
 
     def once(left: Tensor, *stacks: Tensor) -> tuple[Tensor, ...]:
         following = body(unstack_carried(stacks[: len(start)]), unstack_given(stacks[len(start) :]))
@@ -78,17 +79,28 @@ def _tensors(tree: Given) -> tuple[tuple[Tensor, ...], Callable[[Sequence[Tensor
     return tuple(leaf for leaf in leaves if isinstance(leaf, Tensor)), rebuild
 
 
-def _stacked(tree: Given) -> tuple[tuple[Tensor, ...], Callable[[Sequence[Tensor]], Given]]:
+def _stacked(tree: Given, squeeze: bool = False) -> tuple[tuple[Tensor, ...], Callable[[Sequence[Tensor]], Given]]:
     """Likewise, with the tensors of each shape in one stack. A loop's operands must not share memory."""
     tensors, rebuild = _tensors(tree)
+    leading = [_leading_ones(tensor) if squeeze else 0 for tensor in tensors]  # without these, more shapes are alike
+    tensors = tuple(tensor[(0,) * ones] if ones else tensor for tensor, ones in zip(tensors, leading, strict=True))
     shapes = [tuple(map(str, tensor.shape)) for tensor in tensors]  # symbolic sizes cannot be hashed
     groups = {shape: [t for t, own in zip(tensors, shapes, strict=True) if own == shape] for shape in shapes}
 
     def unstack(stacks: Sequence[Tensor]) -> Given:
         rows = {shape: iter(to_rows(stack)) for shape, stack in zip(groups, stacks, strict=True)}
-        return rebuild([next(rows[shape]) for shape in shapes])
+        return rebuild(
+            [
+                next(rows[shape])[(None,) * ones] if ones else next(rows[shape])
+                for shape, ones in zip(shapes, leading, strict=True)
+            ]
+        )
 
     return tuple(from_rows(group) for group in groups.values()), unstack
+
+
+def _leading_ones(tensor: Tensor) -> int:
+    return len([*itertools.takewhile(lambda size: isinstance(size, int) and size == 1, tensor.shape)])
 
 
 def to_rows(stack: Tensor) -> tuple[Tensor, ...]:

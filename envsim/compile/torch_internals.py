@@ -14,6 +14,9 @@ from torch.utils._pytree import register_pytree_node, tree_flatten, tree_leaves,
 
 __all__ = ["register_pytree_node", "tree_flatten", "tree_leaves", "tree_map_only", "tree_unflatten"]
 
+TUNED_FOR = "2.13."
+"""The patches that only make a build quicker or faster are checked against this torch, and left out with any other."""
+
 Run = Callable[[list[Tensor]], Sequence[Tensor]]
 
 
@@ -34,9 +37,11 @@ def cond(condition: Tensor, if_true: Callable, if_false: Callable, given: tuple)
     return torch.ops.higher_order.cond(condition, if_true, if_false, given)
 
 
-def assert_without_waiting(condition: Tensor, message: str) -> None:
-    """Raises RuntimeError: at once on the CPU, and at some later call on a GPU."""
-    torch._assert_async(condition, message)
+def assume(condition: Tensor, message: str) -> bool:
+    """The condition, if it is on the CPU. A GPU is taken to meet it, and raises at some later call if it does not."""
+    if not condition.is_cpu:
+        torch._assert_async(condition, message)
+    return not condition.is_cpu or condition.item() is True
 
 
 def copy_all(targets: list[Tensor], sources: list[Tensor]) -> None:
@@ -55,12 +60,19 @@ def load_package(path: Path, device: torch.device) -> Run:
     return torch._C._aoti.AOTIModelPackageLoader(str(path), "model", single_threaded, 1, index).run
 
 
-def build_package(program: torch.export.ExportedProgram, path: Path, options: Mapping[str, Any], scratch: Path) -> None:
+def build_package(
+    program: torch.export.ExportedProgram, path: Path, options: Mapping[str, Any], has_batch_axis: bool
+) -> None:
+    """`path` lies in a scratch folder."""
     from torch._inductor import aoti_compile_and_package
 
-    # Our loops and branches are pure, and checking that traces each of them twice more.
-    unchecked = mock.patch("torch._higher_order_ops.utils._check_alias_and_mutation")
-    with _library_folders_without_spaces(scratch), unchecked, _vector_bitcasts(), _batch_loop_outermost():
+    patches = [_library_folders_without_spaces(path.parent)]
+    if torch.__version__.startswith(TUNED_FOR):
+        patches += [_without_alias_checks(), _vector_bitcasts(), _scratch_buffers_outside_loops()]
+        patches += [_batch_loop_outermost()] if has_batch_axis else []
+    with contextlib.ExitStack() as stack:
+        for patch in patches:
+            stack.enter_context(patch)
         aoti_compile_and_package(program, package_path=str(path), inductor_configs=dict(options))
 
 
@@ -71,8 +83,39 @@ def trace(function: Callable[[Sequence[Tensor]], Sequence[Tensor]], examples: Se
     return make_fx(lambda tensors: function(tensors), tracing_mode="fake")(examples)
 
 
+def _without_alias_checks() -> contextlib.AbstractContextManager:
+    """Our branches are pure, and checking that traces each of them twice more."""
+    return mock.patch("torch._higher_order_ops.utils._check_alias_and_mutation")
+
+
+def _scratch_buffers_outside_loops() -> contextlib.AbstractContextManager:
+    """Inductor allocates a loop's intermediates in every round, which in a small batch costs more than the round."""
+    from torch._inductor.codegen.cpp_wrapper_cpu import CppWrapperCpu
+    from torch._inductor.codegen.wrapper import AllocateLine, FreeIfNotReusedLine
+
+    write = CppWrapperCpu.codegen_while_loop
+
+    def hoisted(wrapper: Any, loop: Any, *options: Any) -> None:
+        start = len(wrapper.lines)
+        write(wrapper, loop, *options)
+        lines = wrapper.lines[start:]
+        kept = {*loop.cond_subgraph.graph.get_output_names(), *loop.body_subgraph.graph.get_output_names()}
+        before = [line for line in lines if isinstance(line, AllocateLine) and line.node.get_name() not in kept]
+        scratch = {line.node.get_name() for line in before}
+        after = [line for line in lines if isinstance(line, FreeIfNotReusedLine) and line.node.get_name() in scratch]
+        moved = {id(line) for line in before + after}
+        wrapper.lines[start:] = [*before, *(line for line in lines if id(line) not in moved), *after]
+        for line in before + after:  # its place in the outer graph, for the planning of memory
+            line.__post_init__()
+
+    return mock.patch.object(CppWrapperCpu, "codegen_while_loop", hoisted)
+
+
 def _batch_loop_outermost() -> contextlib.AbstractContextManager:
-    """Inductor puts the loop along memory innermost. Outermost, it gives each thread its own envs in every loop."""
+    """Inductor puts the loop along memory innermost. Outermost, it gives each thread its own envs, and loops fuse.
+
+    A long loop, such as that over rays, stays outside it, or each env's results would be scattered over the memory.
+    """
     from torch._inductor import ir, scheduler
 
     def rotated(strides: Any, sizes: Any, *rest: Any, pick: Callable = scheduler.pick_loop_order) -> list[int]:

@@ -1,7 +1,7 @@
 """A convex shape as rays from one origin meet it.
 
 Along a ray, 1 / range is the least of a few linear functions of the ray's direction. Each edge that faces the origin
-gives one. So do the two corners of the silhouette: these are steep, and fall below zero as soon as a ray passes outside.
+gives one. So do the two corners of the silhouette: these are steep, and turn negative once a ray passes outside.
 """
 
 from typing import NamedTuple

@@ -1,8 +1,9 @@
 """Times functions side by side."""
 
+import functools
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import torch
 
@@ -10,15 +11,21 @@ ROUNDS, ROUND_SECONDS = 5, 0.5
 
 
 @torch.no_grad()
-def calls_per_second(steps: dict[str, Callable[[], object]], rounds: int = ROUNDS) -> dict[str, float]:
-    """The median of rounds that take turns, so that a busy moment hits all alike."""
-    rates: dict[str, list[float]] = {name: [] for name in steps}
-    for _ in range(rounds):
-        for name, step in steps.items():
-            step()
-            start, calls = time.perf_counter(), 0
-            while (elapsed := time.perf_counter() - start) < ROUND_SECONDS:
-                step()
-                calls += 1
-            rates[name].append(calls / elapsed)
-    return {name: statistics.median(each) for name, each in rates.items()}
+def time_round(step: Callable[[], object]) -> float:
+    """Calls per second."""
+    step()
+    start, calls = time.perf_counter(), 0
+    while (elapsed := time.perf_counter() - start) < ROUND_SECONDS:
+        step()
+        calls += 1
+    return calls / elapsed
+
+
+def median_of_rounds(timers: Mapping[str, Callable[[], float]], rounds: int = ROUNDS) -> dict[str, float]:
+    """The timers take turns, so that a busy moment hits all alike."""
+    rates = [{name: timer() for name, timer in timers.items()} for _ in range(rounds)]
+    return {name: statistics.median(each[name] for each in rates) for name in timers}
+
+
+def calls_per_second(steps: Mapping[str, Callable[[], object]], rounds: int = ROUNDS) -> dict[str, float]:
+    return median_of_rounds({name: functools.partial(time_round, step) for name, step in steps.items()}, rounds)

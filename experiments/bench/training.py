@@ -13,7 +13,7 @@ from pathlib import Path
 from envsim.errors import InputError
 from experiments.bench import vmas_peer
 from experiments.bench.figure import Figure
-from experiments.config import load_config
+from experiments.config import Config, load_config
 from experiments.runs import Run
 from experiments.training import make_trainer
 from ippo import load_policy
@@ -32,12 +32,9 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 def figures(peer_python: str) -> Iterator[Figure]:
     table1 = load_config("table1")
     peer = _benchmarl_iteration(peer_python)
-    trainer = make_trainer(table1)
-    trainer.warm_up()
-    start = time.perf_counter()
-    for _ in range(TIMED_ITERATIONS):
-        trainer.iterate()
-    yield Figure("one table1 iteration", (time.perf_counter() - start) / TIMED_ITERATIONS, "s", "BenchMARL", peer)
+    yield Figure("one table1 iteration", _iteration(table1), "s", "BenchMARL", peer)
+    in_fp32 = load_config("table1", {"ppo.precision": "fp32"})
+    yield Figure("  in fp32, as BenchMARL's is", _iteration(in_fp32), "s", "BenchMARL", peer)
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -53,6 +50,15 @@ def figures(peer_python: str) -> Iterator[Figure]:
             yield Figure(f"  delivered of {VMAS_LAYOUTS:,} inside VMAS", 100 * share, "%")
         yield Figure("first run's extra time, with an empty cache", cold - warm[0][0], "s")
         yield Figure("peak memory of the default run", max(memory for _, memory in warm), "MB")
+
+
+def _iteration(config: Config) -> float:
+    trainer = make_trainer(config)
+    trainer.warm_up()
+    start = time.perf_counter()
+    for _ in range(TIMED_ITERATIONS):
+        trainer.iterate()
+    return (time.perf_counter() - start) / TIMED_ITERATIONS
 
 
 def _benchmarl_iteration(python: str) -> float:

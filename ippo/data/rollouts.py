@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from envsim.compile.compiled import Compiled
-from envsim.compile.hints import never
+from envsim.compile.hints import materialise, never
 from envsim.env import Step
 from envsim.geometry.vec import Vec
 from envsim.policy import Policy
@@ -69,8 +69,10 @@ def explore(
     actor: Actor, obs: Tensor, memory: Tensor, privileged: Tensor, noise: Tensor, *weights: Tensor
 ) -> Exploration:
     """Matmuls take the dtype of `weights`."""
-    inputs, axis = actor.inputs(obs.permute(2, 0, 1), memory)
-    inputs, names = inputs.to(weights[0].dtype), [name for name, _ in actor.mean.named_parameters()]
+    # With the envs as the last axis of the batch, the features are worked out along the memory of `obs`.
+    inputs, axis = actor.inputs(obs.mT, memory.transpose(0, 1))
+    inputs, axis = materialise(inputs.transpose(0, 1).to(weights[0].dtype)), Vec(axis.x.T, axis.y.T)
+    names = [name for name, _ in actor.mean.named_parameters()]
     outputs = torch.func.functional_call(actor.mean, dict(zip(names, weights, strict=True)), (inputs,))
     action = actor.choose(outputs, noise)
     inputs = torch.cat([inputs, privileged.to(inputs.dtype)], -1) if privileged.shape[-1] else inputs

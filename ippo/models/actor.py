@@ -70,7 +70,7 @@ class Actor(nn.Module):
 
     def step(self, obs: Tensor, memory: Tensor | None = None, noise: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Actions, and the memory [..., memory_size] for the next call. An episode starts with None, or zeros."""
-        obs = torch.as_tensor(obs, dtype=torch.float32, device=self.log_std.device)
+        obs = torch.as_tensor(obs, dtype=torch.float32, device=self.log_std.device).contiguous()
         self._check(obs)
         inputs, axis = self.inputs(obs, obs.new_zeros(*obs.shape[:-1], self.memory_size) if memory is None else memory)
         if noise is not None:

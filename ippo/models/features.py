@@ -39,7 +39,10 @@ class Features:
         if "neighbours" in fields:
             fields = {"bodies": body_inputs(fields.pop("neighbours"), axis)} | fields
         pose = [obs[..., self._layout["position"]], axis.stack(-1)] if self._network.encoder == "gnn" else []
-        return torch.cat([*fields.values(), *pose], -1), axis
+        if self._reads_each_ray:
+            return torch.cat([*fields.values(), *pose], -1), axis
+        # Compiled, each input is then worked out for many envs at once, and all are transposed together.
+        return torch.stack([row for field in (*fields.values(), *pose) for row in field.unbind(-1)]).movedim(0, -1), axis
 
     def _read_scan(self, fields: dict[str, Tensor], axis: Vec) -> None:
         ranges, network = fields["ranges"], self._network
