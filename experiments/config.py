@@ -9,15 +9,19 @@ from pydantic import Field
 
 from envsim.config import documents
 from envsim.config.layers import Layer, Need, displacing, ignored_requests, last_setters, merged, refuse
-from envsim.config.loading import SENSORS, task_layer, task_layers
+from envsim.config.loading import SENSORS, differences, task_layer, task_layers
+from envsim.config.needs import DISPLACES
 from envsim.config.schema import Count, build, flatten, section, to_plain
 from envsim.config.task import Task
 from envsim.errors import InputError
 from experiments import needs
 from experiments.overrides import with_later_requests_winning
+from ippo.io.migrations.recipe import migrated_recipe, up_to_date
 from ippo.settings import Recipe
 
 PRESETS = Path(__file__).parent / "presets"
+CONFIG_FILE = "config.yaml"  # in a run folder
+_SIGNS_OF_A_RUN = "origin.json", "versions.json", "checkpoint.pt"
 
 # Where a config sets these itself, and not through the task that it names, they are part of how it trains.
 _OF_THE_METHOD = "task.lidar.", "task.reward."
@@ -41,16 +45,47 @@ class Part:
 
 def load_config(source: Any = "default", *changes: Mapping[str, Any]) -> Config:
     """A preset, a YAML file or a mapping, with each of `changes`, such as {"ppo.epochs": 3}, laid over it in turn."""
-    layers = stacked([*parts_of(source), *map(part_of, changes)])
+    layers = layers_of(source, *changes)
     config = config_of(layers)
     refuse(ignored_in(config, layers))
     return config
 
 
+def layers_of(source: Any, *changes: Mapping[str, Any]) -> list[Layer]:
+    return stacked([*parts_of(source), *map(part_of, changes)])
+
+
+def former_config(layers: Sequence[Layer]) -> Config | None:
+    """What 0.2.0 ran for the same settings, with its defaults and its units. None if it could not have."""
+    try:
+        values = with_later_requests_winning(merged(layers), layers)
+        return build(Config, migrated_recipe(values))
+    except InputError:
+        return None
+
+
 def parts_of(source: Any) -> list[Part]:
     """Its bases first."""
     files = documents.with_bases(to_plain(source) if isinstance(source, Config) else source, PRESETS)
-    return [part_of(file.content, file.folder, not file.is_preset) for file in files]
+    return [_part_of_file(file) for file in files]
+
+
+def _part_of_file(file: documents.File) -> Part:
+    part = part_of(up_to_date(file.content), file.folder, not file.is_preset)
+    if file.path and not file.is_preset and not part.own.is_request and not _lies_in_a_run(file.path):
+        _refuse_both_alternatives(part.own)
+    return part
+
+
+def _lies_in_a_run(path: Path) -> bool:
+    return path.name == CONFIG_FILE and any(path.with_name(name).exists() for name in _SIGNS_OF_A_RUN)
+
+
+def _refuse_both_alternatives(copy: Layer) -> None:
+    """A copy of a run's config lists a mass beside any density. One that is not the default is meant to count."""
+    task = build(Task, merged([copy])["task"])
+    edited = {f"task.{path}" for path in differences(task, Task()) if path in DISPLACES}
+    refuse({path: need for path, need in needs.without_effect_in(task).items() if path in edited})
 
 
 def part_of(changes: Mapping[str, Any], folder: Path = Path(), is_request: bool = True) -> Part:

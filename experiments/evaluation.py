@@ -25,9 +25,8 @@ class Evaluation:
 
     def __str__(self) -> str:
         low, high = self.success_interval
-        text = (
-            f"{self.agents} agent{'s' * (self.agents > 1)}: delivered {self.success:.1%} of {self.episodes:,} layouts"
-        )
+        team = "1 agent" if self.agents == 1 else f"{self.agents} agents"
+        text = f"{team}: delivered {self.success:.1%} of {self.episodes:,} layouts"
         text += f" (95% interval {low:.1%} to {high:.1%})"
         text += "" if self.steps is None else f", in {self.steps:.0f} steps, with energy {self.energy:.0f}"
         return text if self.collisions is None else f"{text}; {self.collisions:.2f} collisions per episode"

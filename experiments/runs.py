@@ -15,14 +15,15 @@ import yaml
 from filelock import FileLock, Timeout
 
 from envsim.config import documents
-from envsim.config.schema import build, flatten, to_plain
+from envsim.config.schema import build, changed, flatten, to_plain
 from envsim.errors import InputError
 from envsim.files import partial_name, write_atomically
-from experiments.config import Config
+from experiments.config import CONFIG_FILE, Config
 from experiments.origin import Origin
+from ippo.io.migrations.recipe import is_former_record, up_to_date
 
 RUNS = Path("runs")
-CONFIG_FILE, ORIGIN_FILE, LOCK_FILE = "config.yaml", "origin.json", ".lock"
+ORIGIN_FILE, LOCK_FILE = "origin.json", ".lock"
 EVENT_FILES = "events.out.tfevents.*"
 MOVABLE = ("device", "compile")  # settings that a resumed run may change
 
@@ -47,10 +48,14 @@ class Run:
     def exists(self) -> bool:
         return (self.folder / CONFIG_FILE).is_file()
 
+    @property
+    def is_of_a_former_release(self) -> bool:
+        return is_former_record(documents.read(self.folder / CONFIG_FILE))
+
     def config(self) -> Config:
         if not self.exists:
             raise InputError(f"{self.folder} is not a run folder: it has no {CONFIG_FILE}")
-        return build(Config, documents.read(self.folder / CONFIG_FILE))
+        return build(Config, up_to_date(documents.read(self.folder / CONFIG_FILE)))
 
     def origin(self) -> Origin:
         path = self.folder / ORIGIN_FILE
@@ -135,6 +140,11 @@ def check_same(started: Config, asked: Config) -> None:
     changes = [f"{key} was {old[key]}, not {new[key]}" for key in old if old[key] != new[key] and key not in MOVABLE]
     if changes:
         raise InputError(f"cannot resume with changed settings: {'; '.join(changes)}")
+
+
+def moved(started: Config, asked: Config) -> Config:
+    """The settings that a run began with, computed where and how it is asked for now."""
+    return changed(started, {key: getattr(asked, key) for key in MOVABLE})
 
 
 def write_json(path: Path, content: object) -> None:

@@ -15,7 +15,12 @@ COPIES_OF_ACTIVATIONS = 4  # before and after the nonlinearity, and their gradie
 
 
 def check_training_memory(recipe: Recipe, processes: int) -> None:
-    """Each of three parts must fit the limit together with the others. The largest is named."""
+    parts = training_bytes(recipe, processes)
+    check_memory(sum(parts.values()), "rollouts and networks", advice=max(parts, key=parts.__getitem__))
+
+
+def training_bytes(recipe: Recipe, processes: int) -> dict[str, float]:
+    """Of one process's experience, weights and activations, each under the advice that makes it smaller."""
     task, network, ppo, agents = recipe.task, recipe.network, recipe.ppo, recipe.task.agents.count
     learners = {stage.learner for stage in recipe.all_stages}
     inputs = Features(task, network).size * network.history + privileged_size(task, network)
@@ -42,4 +47,4 @@ def check_training_memory(recipe: Recipe, processes: int) -> None:
         "Use narrower layers in network.hidden, a shared actor or fewer agents.": weights * COPIES_OF_WEIGHTS,
         "Lower ppo.minibatch, or the size of the team.": activations * COPIES_OF_ACTIVATIONS,
     }
-    check_memory(FLOAT * sum(parts.values()), "rollouts and networks", max(parts, key=parts.__getitem__))
+    return {advice: FLOAT * numbers for advice, numbers in parts.items()}

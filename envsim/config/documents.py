@@ -21,6 +21,7 @@ class File(NamedTuple):
     content: Document  # without `base`
     folder: Path  # that the paths in it start from
     is_preset: bool
+    path: Path | None  # None for a mapping
 
 
 def parse(text: str | bytes) -> Any:
@@ -122,7 +123,7 @@ def with_bases(given: Any, presets: Path, folder: Path = Path(), depth: int = 0)
     """A name, a path or a mapping, after the chain of files that it builds on."""
     if depth > MAX_DEPTH:
         raise InputError(f"'base' leads through more than {MAX_DEPTH} files; does a file build on itself?")
-    is_preset = False
+    is_preset, path = False, None
     if isinstance(given, str | os.PathLike):
         path = locate(given, presets, folder)
         given, folder, is_preset = read(path), path.parent, path.parent == presets
@@ -131,4 +132,4 @@ def with_bases(given: Any, presets: Path, folder: Path = Path(), depth: int = 0)
     if "base" in given and given["base"] is None:
         raise InputError("'base' needs a preset's name or a file after it")
     bases = with_bases(given["base"], presets, folder, depth + 1) if "base" in given else []
-    return [*bases, File({key: value for key, value in given.items() if key != "base"}, folder, is_preset)]
+    return [*bases, File({key: value for key, value in given.items() if key != "base"}, folder, is_preset, path)]

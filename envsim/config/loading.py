@@ -1,7 +1,7 @@
 """From a preset's name, a file or a mapping to a checked Task."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -49,8 +49,12 @@ def task_layers(source: TaskSource, folder: Path = Path()) -> list[Layer]:
 
 def task_layer(changes: Mapping[str, Any], is_request: bool = True) -> Layer:
     settings = flatten(changes)
-    is_record = settings.keys() >= _MARKS_OF_A_RECORD
-    return Layer(displacing(settings, DISPLACES), is_request and not is_record)
+    return Layer(displacing(settings, DISPLACES), is_request and not is_record(settings))
+
+
+def is_record(paths: Iterable[str]) -> bool:
+    """Whether these settings of a task are a stored listing of all of them."""
+    return _MARKS_OF_A_RECORD.issubset(paths)
 
 
 def differences(task: Task, other: Task) -> dict[str, Any]:

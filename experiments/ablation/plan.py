@@ -35,6 +35,7 @@ class Trial:
     compile: bool
     setting: str | None = None  # of the sweep that it belongs to
     value: float | None = None
+    former: Config | None = None  # what 0.2.0 trained for it, but for the seed
 
     @property
     def seed(self) -> int | None:
@@ -48,7 +49,7 @@ def plan(
     configs, trials = variant_configs(study, recipe, options or {}, task), []
     for variant in study.variants:
         with blaming(variant):
-            trials += _trials_of(variant, study, configs[variant.name])
+            trials += _trials_of(variant, study, *configs[variant.name])
     for sweep in study.sweeps:
         _check_sweep(canonical(sweep.setting), [trial for trial in trials if trial.setting == sweep.setting])
     budgets = {t.variant: t.source.ppo.iterations * t.source.ppo.frames for t in trials if isinstance(t.source, Config)}
@@ -58,7 +59,7 @@ def plan(
     return trials
 
 
-def _trials_of(variant: Variant, study: Study, config: Config) -> list[Trial]:
+def _trials_of(variant: Variant, study: Study, config: Config, former: Config | None) -> list[Trial]:
     if variant.policy:
         sources: list[Source] = [canonical(variant.policy)]
         task = overlaid(config.task, scripted_policy(variant.policy).needs)
@@ -85,7 +86,7 @@ def _trials_of(variant: Variant, study: Study, config: Config) -> list[Trial]:
             scripted_policy(variant.policy).check(point.task)
         else:
             check_fits(config.task, config.network, point.task)
-    return [dataclasses.replace(point, source=source) for source in sources for point in points]
+    return [dataclasses.replace(point, source=source, former=former) for source in sources for point in points]
 
 
 def _check_sweep(path: str, trials: Sequence[Trial]) -> None:

@@ -14,7 +14,6 @@ from experiments.ablation.results import CURVES, FIGURES, GOOD, Cell, Cost, cell
 from experiments.ablation.runner import policy_of
 from experiments.ablation.store import Store, slug
 from experiments.ablation.study import Study, Sweep
-from experiments.config import Config
 from experiments.logs import STEP, write_csv
 from experiments.reference import describe_task
 from experiments.rendering import Panel, render_side_by_side
@@ -44,12 +43,12 @@ def write_report(name: str, study: Study, trials: Sequence[Trial], store: Store,
     done = [trial for trial in trials if store.result(trial).exists()]
     main = [cell for cell in cells if cell.setting is None]
     swept = [sweep for sweep in study.sweeps if any(cell.setting == sweep.setting for cell in cells)]
-    configs = [trial.source for trial in trials if isinstance(trial.source, Config)]
+    trained = next((run.config() for trial in done if (run := store.run_of(trial))), None)
     page = _template().render(
         title=study.title or name,
         study=study,
         task=describe_tasks(trials),
-        frames=configs[0].ppo.iterations * configs[0].ppo.frames if configs else None,
+        frames=trained.ppo.iterations * trained.ppo.frames if trained else None,
         failures=failures,
         cells=main,
         curves=folder / "curves.png" if curves else None,

@@ -86,7 +86,7 @@ def curves_of(trials: Sequence[Trial], store: Store) -> dict[str, dict[int, dict
         config, run = trial.source, store.run_of(trial)
         if isinstance(config, Config) and run and config not in seen and store.result(trial).exists():
             seen.add(config)
-            curves[trial.variant][config.seed] = _smoothed(read_rows(run.metrics), config)
+            curves[trial.variant][config.seed] = _smoothed(read_rows(run.metrics), run.config())
     return curves
 
 

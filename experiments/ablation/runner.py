@@ -17,7 +17,7 @@ from experiments.ablation.store import Code, Store
 from experiments.config import Config
 from experiments.evaluation import evaluate
 from experiments.policies import scripted_policy
-from experiments.runs import Run, write_json
+from experiments.runs import Run, moved, write_json
 from experiments.source_code import SourceTree
 from experiments.training import train
 from ippo import load_policy
@@ -74,7 +74,8 @@ def _complete(job: Job) -> None:
     if Code.of(job.source, SourceTree()) != job.code:  # a new process imports the code as it is by then
         raise InputError("the code has been edited since the study began; give the command again")
     if isinstance(job.source, Config) and job.run and not job.run.evaluation.exists():
-        train(job.source, job.run, resume=True, show_progress=False, in_study=True)
+        config = moved(job.run.config(), job.source) if job.run.exists else job.source  # 0.2.0 had other defaults
+        train(config, job.run, resume=True, show_progress=False, in_study=True)
     policy = policy_of(job.source, job.run)
     for path, trial in job.trials.items():
         result = evaluate(trial.task, policy, trial.episodes, 0, trial.device, trial.compile)

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from envsim.config.schema import changed, to_plain
+from envsim.config.schema import changed, flatten, to_plain
 from experiments.ablation.plan import Source, Trial
-from experiments.config import Config
+from experiments.config import CONFIG_FILE, Config
 from experiments.evaluation import evaluate
+from experiments.needs import NEEDS
 from experiments.origin import UNRECORDED
 from experiments.policies import scripted_policy
-from experiments.runs import CONFIG_FILE, MOVABLE, Run
+from experiments.runs import MOVABLE, Run
 from experiments.source_code import SourceTree, digest
 from experiments.training import training_code
 from ippo.policy import NetworkPolicy
@@ -49,39 +50,49 @@ class Store:
         self.folder, self._stale = folder, stale
         self.code = functools.cache(functools.partial(Code.of, tree=tree or SourceTree()))
         self._stored: dict[str, list[_Entry]] = defaultdict(list)  # by settings, newest first
+        self._former: dict[str, list[_Entry]] = defaultdict(list)  # those of 0.2.0, by their effective settings
         self._chosen: dict[str, _Entry] = {}
         found = [Run(path.parent) for path in sorted(folder.glob(f"training/*/*/{CONFIG_FILE}"))]
         self._taken = set(found)
         for run in sorted(found, key=lambda run: run.origin().time, reverse=True):
-            self._stored[_settings(run.config())].append(_Entry(run, run.origin().code or (UNRECORDED,)))
+            config, entry = run.config(), _Entry(run, run.origin().code or (UNRECORDED,))
+            self._stored[_settings(config)].append(entry)
+            if run.is_of_a_former_release:
+                self._former[_effective_settings(config, config.seed)].append(entry)
 
     def run_of(self, trial: Trial) -> Run | None:
-        return self._entry(trial.source, trial.variant).run if isinstance(trial.source, Config) else None
+        return self._entry(trial.source, trial).run if isinstance(trial.source, Config) else None
 
     def is_stale(self, trial: Trial) -> bool:
         """Whether its run is one that other code has trained, wholly or in part."""
         source = trial.source
-        return isinstance(source, Config) and self._entry(source, trial.variant).code != (self.code(source).training,)
+        return isinstance(source, Config) and self._entry(source, trial).code != (self.code(source).training,)
 
     def replaces_stale_run(self, trial: Trial) -> bool:
         source = trial.source
-        return isinstance(source, Config) and bool(self._stored[_settings(source)]) and self._stored_for(source) is None
+        if not isinstance(source, Config):
+            return False
+        stored = self._stored_for(source, trial)
+        return bool(stored) and self._entry(source, trial) not in stored
 
     def result(self, trial: Trial) -> Path:
         source = trial.source
-        policy = (
-            [_settings(source), self._entry(source, trial.variant).code[0]] if isinstance(source, Config) else source
-        )
+        policy = [_settings(source), self._entry(source, trial).code[0]] if isinstance(source, Config) else source
         name = digest([policy, self.code(source).evaluation, to_plain(trial.task), trial.episodes])
         return self.folder / "evaluations" / f"{name}.json"
 
-    def _entry(self, config: Config, variant: str) -> _Entry:
+    def _entry(self, config: Config, trial: Trial) -> _Entry:
         if _settings(config) not in self._chosen:
-            self._chosen[_settings(config)] = self._stored_for(config) or self._new_entry(config, variant)
+            self._chosen[_settings(config)] = self._usable(config, trial) or self._new_entry(config, trial.variant)
         return self._chosen[_settings(config)]
 
-    def _stored_for(self, config: Config) -> _Entry | None:
-        stored = self._stored[_settings(config)]
+    def _stored_for(self, config: Config, trial: Trial) -> list[_Entry]:
+        """Runs with these settings, then those that 0.2.0 trained for the same study, with the defaults that it had."""
+        former = self._former[_effective_settings(trial.former, config.seed)] if trial.former and self._former else []
+        return [*self._stored[_settings(config)], *former]
+
+    def _usable(self, config: Config, trial: Trial) -> _Entry | None:
+        stored = [entry for entry in self._stored_for(config, trial) if entry not in self._chosen.values()]
         usable = [entry for entry in stored if entry.code == (self.code(config).training,)]
         if self._stale == "keep":
             usable += stored
@@ -106,3 +117,12 @@ def slug(name: str) -> str:
 @functools.cache
 def _settings(config: Config) -> str:
     return digest({key: value for key, value in to_plain(config).items() if key not in MOVABLE})
+
+
+@functools.cache
+def _effective_settings(config: Config, seed: int) -> str:
+    """Without those that have no effect, which 0.2.0's studies could set and today's cannot."""
+    left_out = {*MOVABLE, *(path for path, need in NEEDS.items() if not need.is_met(config))}
+    return digest(
+        {path: value for path, value in flatten(to_plain(config)).items() if path not in left_out} | {"seed": seed}
+    )

@@ -3,14 +3,14 @@
 import contextlib
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from envsim.config.layers import Need, refuse
 from envsim.config.loading import task_layer
 from envsim.errors import InputError
 from experiments import needs
 from experiments.ablation.study import Study, Variant
-from experiments.config import Config, Part, config_of, ignored_in, part_of, parts_of, stacked
+from experiments.config import Config, Part, config_of, former_config, ignored_in, part_of, parts_of, stacked
 from experiments.overrides import clashes
 
 NAMED_TASK = "--task"  # stands for the task that a part names, among the paths of its settings
@@ -25,7 +25,14 @@ def blaming(variant: Variant) -> Iterator[None]:
         raise InputError(f"variant '{variant.name}': {error}") from None
 
 
-def variant_configs(study: Study, recipe: Any, options: Mapping[str, Any], task: str | None) -> dict[str, Config]:
+class VariantConfig(NamedTuple):
+    config: Config
+    former: Config | None  # what 0.2.0 trained for it
+
+
+def variant_configs(
+    study: Study, recipe: Any, options: Mapping[str, Any], task: str | None
+) -> dict[str, VariantConfig]:
     """By name. `options` and `task` are what the user typed."""
     first, shared, typed = [*parts_of(recipe), part_of({"task": task})], part_of(study.train), part_of(options)
     requests = dict(typed.own.settings) | ({NAMED_TASK: task} if task else {})
@@ -39,7 +46,8 @@ def variant_configs(study: Study, recipe: Any, options: Mapping[str, Any], task:
             _refuse_seed([*preset, own])
             of_study = [Part(part.own) if task else part for part in (*preset, shared, own)]
             layers = stacked([*first, *of_study, typed])
-            config = configs[variant.name] = config_of(layers)
+            config = config_of(layers)
+            configs[variant.name] = VariantConfig(config, former_config(layers))
             _refuse_unused(variant, own, config)
         own_settings[variant.name] = _settings_of([*preset, own])
         if not variant.policy:
@@ -47,7 +55,7 @@ def variant_configs(study: Study, recipe: Any, options: Mapping[str, Any], task:
     refuse(common_to_all(ignored))
 
     for one, other in itertools.combinations(study.variants, 2):
-        if (configs[one.name], one.policy, one.test) == (configs[other.name], other.policy, other.test):
+        if (configs[one.name].config, one.policy, one.test) == (configs[other.name].config, other.policy, other.test):
             _refuse_erasing({variant.name: own_settings[variant.name] for variant in (one, other)}, requests)
     return configs
 

@@ -6,9 +6,11 @@ import json
 from pathlib import Path
 from typing import Any
 
-from envsim.config import documents
-from envsim.config.loading import PRESETS, load_task
-from envsim.config.schema import canonical, flatten
+from tqdm import tqdm
+
+from envsim.config.layers import last_setters
+from envsim.config.loading import load_task, task_layers
+from envsim.config.schema import canonical
 from envsim.config.task import Task
 from envsim.devices import usable_device
 from envsim.errors import InputError
@@ -19,33 +21,33 @@ from experiments.policies import SCRIPTED, policy_and_task, shipped_for, task_ch
 from experiments.rendering import render
 from heuristics.sizing.domain import unchecked
 from heuristics.sizing.rule import by_rule, check_strong_enough
-from heuristics.sizing.team import USUAL_RATE, Team
+from heuristics.sizing.team import USUAL_RATE, ImpossibleJobError, Team
 from heuristics.sizing.trials import by_trial
 from ippo.io.checkpoints import shipped_names
 
 
 def run(args: argparse.Namespace) -> None:
     gif = output_path(args.out, ".gif")
-    usable_device(args.device)  # refused before any GIF is overwritten
+    usable_device(args.device)
     changes = _changes(args)
     source = args.policy or shipped_for(load_task(args.task or "floor", changes))
     name = _built_in(source)
     default_task = "floor" if name else None  # a run brings its own, robots and all
     policy, task = policy_and_task(source, args.task or default_task, changes, safe=args.safe)
 
-    team, result = _pick_and_play(args, task, policy, name, gif)
+    team, result = _pick_team(args, task, policy, name)
+    render(_with_team(task, team), policy, gif, args.seed)
     seconds = None if result.steps is None else result.steps * task.dt
     if args.json:
         more = {"policy": source, "seconds": seconds, "reasoning": team.reasoning, "gif": str(gif)}
         print(json.dumps(dataclasses.asdict(result) | more, indent=2))
     else:
+        print(f"Team: {team.agents}. {team.reasoning}\nWrote {gif}.")
         print(f"{source}, {result}" + ("" if seconds is None else f"\nA delivery takes {seconds:.1f} s on average."))
 
 
-def _pick_and_play(
-    args: argparse.Namespace, task: Task, policy: Policy, name: str | None, gif: Path
-) -> tuple[Team, Evaluation]:
-    """The rule only proposes. Where it has no team, or its team clearly falls short, measurement decides."""
+def _pick_team(args: argparse.Namespace, task: Task, policy: Policy, name: str | None) -> tuple[Team, Evaluation]:
+    """The rule and the search only propose. A team is picked once its own report reaches the rate."""
     why_measure = _why_measure(args, task, name)
     if why_measure is None:
         check_strong_enough(task, args.max_agents)
@@ -53,16 +55,29 @@ def _pick_and_play(
         if team is None:
             why_measure = f"the rule asks for more than the {args.max_agents} agents at hand"
         else:
-            result = _play(args, task, policy, team, gif)
-            _, at_best = result.success_interval
-            if at_best >= args.rate:
+            result = _report(args, task, policy, team)
+            if result.success >= args.rate:
                 return team, result
             why_measure = f"the rule's team of {team.agents} delivered only {result.success:.1%}"
+    return _measure(args, task, policy, why_measure)
 
-    # Other layouts than the report's, which would otherwise be flattered by the choice.
-    found = by_trial(task, policy, args.max_agents, args.rate, args.episodes, args.seed + 1, args.device)
-    team = Team(found.agents, f"Measured, since {why_measure}. {found.reasoning}")
-    return team, _play(args, task, policy, team, gif)
+
+def _measure(args: argparse.Namespace, task: Task, policy: Policy, why: str) -> tuple[Team, Evaluation]:
+    """The search plays other layouts than the report, so a team that passes it by luck is found out."""
+    findings, fewest = [], 1
+    while True:
+        try:
+            team = by_trial(task, policy, args.max_agents, args.rate, args.episodes, args.seed + 1, args.device, fewest)
+        except InputError as refusal:
+            if not findings:
+                raise
+            raise ImpossibleJobError(f"no team is enough. {' '.join(findings)} Of larger teams: {refusal}") from None
+        findings.append(team.reasoning)
+        result = _report(args, task, policy, team)
+        if result.success >= args.rate:
+            return Team(team.agents, " ".join([f"Measured, since {why}.", *findings])), result
+        findings.append(f"On other layouts the team of {team.agents} delivered only {result.success:.1%}.")
+        fewest = team.agents + 1
 
 
 def _why_measure(args: argparse.Namespace, task: Task, name: str | None) -> str | None:
@@ -78,12 +93,13 @@ def _why_measure(args: argparse.Namespace, task: Task, name: str | None) -> str 
     return None
 
 
-def _play(args: argparse.Namespace, task: Task, policy: Policy, team: Team, gif: Path) -> Evaluation:
-    task = load_task(task, {"agents.count": team.agents})
-    render(task, policy, gif, args.seed)  # first, so that there is something to look at while the layouts play
-    if not args.json:
-        print(f"Team: {team.agents}. {team.reasoning}\nWrote {gif}. Playing {args.episodes:,} layouts ...", flush=True)
-    return evaluate(task, policy, args.episodes, args.seed, args.device)
+def _report(args: argparse.Namespace, task: Task, policy: Policy, team: Team) -> Evaluation:
+    with tqdm(desc=f"Playing a team of {team.agents}", bar_format="{desc} ...", leave=False, disable=None):
+        return evaluate(_with_team(task, team), policy, args.episodes, args.seed, args.device)
+
+
+def _with_team(task: Task, team: Team) -> Task:
+    return load_task(task, {"agents.count": team.agents})
 
 
 def _built_in(source: str) -> str | None:
@@ -98,7 +114,7 @@ def _changes(args: argparse.Namespace) -> dict[str, Any]:
     if "agents.count" in typed:
         raise InputError("deploy picks the team itself; limit it with --max-agents, or use `popt eval --agents N`")
     changes: dict[str, Any] = {}
-    if not args.task or "agents.formation" not in flatten(documents.resolve(args.task, PRESETS)):
+    if not args.task or "agents.formation" not in last_setters(task_layers(args.task)):
         changes["agents.formation"] = "even"
     for option, settings in _shorthands(args).items():
         if clashes := [key for key in settings if key in typed]:

@@ -110,8 +110,12 @@ def make_parser() -> tuple[Parser, dict[str, Parser]]:
     deploy.option("--size", Positive, "longer side of the payload, in m (default: the task's)", "M")
     deploy.option("--max-agents", Count, "agents at hand (default: 50)", "N", default=50)
     deploy.option("--obstacles", Whole, "random obstacles (default: the task's)", "N")
-    deploy.add_argument("--measure", action="store_true", help="find the team by trying sizes, instead of by rule")
-    deploy.option("--rate", Share, "with --measure: the share to deliver (default: 0.95)", "SHARE", default=0.95)
+    deploy.add_argument(
+        "--measure", action="store_true", help="find the team by trying sizes, even where the rule applies"
+    )
+    deploy.option(
+        "--rate", Share, "the share to deliver; any but the default is measured (default: 0.95)", "SHARE", default=0.95
+    )
     deploy.option("--deadline", Count, "steps that a delivery may take (default: the task's max_steps)", "STEPS")
     deploy.add_argument("--out", default="deploy.gif", metavar="FILE", help="(default: deploy.gif)")
     evaluating(deploy, 200)
@@ -149,7 +153,7 @@ def make_parser() -> tuple[Parser, dict[str, Parser]]:
         "--peer-python", metavar="PATH", help="a Python that has benchmarl; without it, training is skipped"
     )
     bench.add_argument("--sizes", action="store_true", help="instead, time the step at many sizes, compiled and eager")
-    bench.add_argument("--out", metavar="FILE", help="also write the figures as JSON")
+    bench.add_argument("--out", metavar="FILE", help="also write the figures to this .json file")
     return parser, dict(subparsers.choices)
 
 

@@ -5,12 +5,13 @@ import argparse
 from envsim.config.loading import load_task
 from envsim.errors import InputError
 from experiments import runs
+from experiments.cli.outputs import output_path
 from experiments.policies import LATEST, policy_and_task, shipped_for, task_changes
-from experiments.rendering import gif_path, render
+from experiments.rendering import render
 
 
 def run(args: argparse.Namespace) -> None:
-    path = gif_path(args.out)
+    path = output_path(args.out, ".gif")
     team = {} if args.agents is None else {"agents.count": args.agents}
     changes = task_changes(args) | team
     source = args.policy or (LATEST if runs.all_runs() else shipped_for(load_task(args.task or "floor", changes)))

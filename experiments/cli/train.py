@@ -6,12 +6,13 @@ import shlex
 import shutil
 import sys
 import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from envsim.errors import InputError
 from experiments import runs
-from experiments.config import Config, load_config
+from experiments.config import CONFIG_FILE, Config, former_config, layers_of, load_config
 from experiments.reference import describe_task
 from experiments.runs import Run
 
@@ -75,19 +76,29 @@ def _plan(args: argparse.Namespace) -> tuple[Config, Run | None]:
     """The settings, and the folder unless a new one is to be made."""
     target = Run(Path(args.out).expanduser()) if args.out else runs.latest_run() if args.resume else None
     resuming = args.resume and target is not None and target.exists
-    source = target.folder / runs.CONFIG_FILE if target and resuming and not args.config else args.config or "default"
-    config = load_config(source, {"task": args.task}, args.changes)
+    source = target.folder / CONFIG_FILE if target and resuming and not args.config else args.config or "default"
+    typed = {"task": args.task}, args.changes
     if target and resuming:
+        config = _as_begun_by_a_former_release(target, args.config or "default", typed) or load_config(source, *typed)
         runs.check_same(target.config(), config)
         target.origin().check_own_code({}, f"resume {target.folder}")
         return config, target
-    if (path := Path(source).expanduser()).name == runs.CONFIG_FILE:
+    config = load_config(source, *typed)
+    if (path := Path(source).expanduser()).name == CONFIG_FILE:
         Run(path.parent).origin().check_own_code({}, f"repeat {path.parent}")
     if target:
         if args.resume and not target.folder.exists():
             raise InputError(f"there is no run to resume in {target.folder}")
         target.check_unused()
     return config, target
+
+
+def _as_begun_by_a_former_release(run: Run, source: str, typed: Sequence[Mapping[str, Any]]) -> Config | None:
+    """The command that began a run resumes it, even though defaults and units have changed since."""
+    former = former_config(layers_of(source, *typed)) if run.is_of_a_former_release else None
+    if former is None or runs.moved(run.config(), former) != former:
+        return None
+    return former
 
 
 def _popt(program: str = "popt") -> str:

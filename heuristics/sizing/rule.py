@@ -1,6 +1,7 @@
 """How many agents a job takes, by a rule of thumb from the physics. `domain.py` says where it can be trusted."""
 
 import math
+import statistics
 from dataclasses import dataclass
 
 from envsim.config.limits import top_speed_time
@@ -67,10 +68,10 @@ class Job:
             task=task,
             mass=mass,
             friction=mass * payload.friction[1],
-            force=sum(task.agents.capacity) / 2,
-            abreast=width / (2 * task.agents.radius),
+            force=task.agents.mean_force,
+            abreast=width / (2 * statistics.fmean(task.agents.radius)),
             distance=LONG_TRIP * math.hypot(across, aside) - task.goal.radius,
-            walk=math.hypot(regions.payload.right - regions.agents.left, regions.arena / 2),
+            walk=math.hypot(regions.payload.right - regions.agents.left, regions.arena.depth / 2),
             useful_share=useful_share,
         )
 
@@ -81,7 +82,7 @@ class Job:
 
     def steps(self, agents: int) -> float:
         """That a long trip takes. Infinite if the floor holds the payload."""
-        pushers, agent_mass = self.pushers(agents), self.task.agents.mass
+        pushers, agent_mass = self.pushers(agents), statistics.fmean(self.task.agents.mass)
         net_force = pushers * self.force - self.friction
         if net_force <= 0:
             return math.inf

@@ -26,9 +26,10 @@ def by_trial(
     episodes: int = 200,
     seed: int = 0,
     device: str = "cpu",
+    min_agents: int = 1,
 ) -> Team:
     """The smallest team that delivers `rate` of the episodes within the task's max_steps."""
-    teams = _possible_teams(task, policy, max_agents)
+    teams = _possible_teams(task, policy, range(min_agents, min(max_agents, MAX_AGENTS) + 1))
     outcomes: dict[int, str] = {}
     progress = tqdm(bar_format="{desc} [{elapsed}]", leave=False, disable=None)
 
@@ -62,10 +63,10 @@ def first_enough(sizes: list[int], is_enough: Callable[[int], bool]) -> int | No
     return sizes[bisect.bisect_left(sizes, True, low, high, key=is_enough)]
 
 
-def _possible_teams(task: Task, policy: Policy, max_agents: int) -> dict[int, Task]:
+def _possible_teams(task: Task, policy: Policy, sizes: range) -> dict[int, Task]:
     """The task for each team size that the policy serves and the simulator holds. A crowd may not fit, for one."""
     teams, refusals = {}, []
-    for agents in range(1, min(max_agents, MAX_AGENTS) + 1):
+    for agents in sizes:
         try:
             team = load_task(task, {"agents.count": agents})
             policy.check(team)
@@ -75,5 +76,5 @@ def _possible_teams(task: Task, policy: Policy, max_agents: int) -> dict[int, Ta
         else:
             teams[agents] = team
     if not teams:
-        raise refusals[0]
+        raise refusals[0] if refusals else ImpossibleJobError("there are no more agents at hand")
     return teams

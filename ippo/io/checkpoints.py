@@ -14,11 +14,11 @@ from envsim.config.schema import build, canonical, to_plain
 from envsim.config.task import Task
 from envsim.errors import InputError
 from envsim.files import write_atomically
-from ippo.io.migrations import migrated
+from ippo.io.migrations.checkpoint import migrated
 from ippo.models.actor import Actor
 from ippo.settings import Network
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SHIPPED = Path(__file__).parents[1] / "shipped"
 POLICY_FILE = "policy.pt"  # in a run folder: the finished actor alone
 CHECKPOINT_FILE = "checkpoint.pt"  # the latest actor, with all that resuming needs

@@ -2,11 +2,9 @@
 
 from typing import Any
 
-import numpy as np
-
 from envsim.config.task import Agents, Task
-from envsim.env import make_env
-from envsim.terms.observations import MEANINGS, observation_layout
+from envsim.scene.regions import plan_regions
+from envsim.terms.observations import OBSERVATIONS, observation_layout
 from ippo.models.actor import Actor
 
 
@@ -22,12 +20,12 @@ def describe(actor: Actor) -> dict[str, Any]:
         "inputs": inputs,
         "outputs": outputs,
         "observation": [
-            {"name": name, "start": place.start, "stop": place.stop, "meaning": MEANINGS[name]}
+            {"name": name, "start": place.start, "stop": place.stop, "meaning": OBSERVATIONS[name].meaning}
             for name, place in layout.items()
         ],
         "action": _action(task.agents),
         "step_s": task.dt,
-        "arena_m": make_env(task, compile=False, changes={"observation.extra": 0}).arena,  # obstacles may grow it
+        "arena_m": _number_or_pair(plan_regions(task).arena),  # obstacles may grow it
         "drag": task.drag,
         "contact_friction": task.contact_friction,
         "agent": _agent(task.agents),
@@ -55,8 +53,8 @@ def _action(agents: Agents) -> str:
 def _agent(agents: Agents) -> dict[str, Any]:
     forces, has_wheels = agents.capacities[: agents.count] or agents.capacity, agents.drive == "differential"
     return {
-        "radius_m": _number_or_range(agents.radius),
-        "mass_kg": _number_or_range(agents.mass),
+        "radius_m": _number_or_pair(agents.radius),
+        "mass_kg": _number_or_pair(agents.mass),
         "capacity_n": [min(forces), max(forces)],
         "capacities_n": list(forces) if agents.capacities else None,
         "force_limit": agents.force_limit,
@@ -64,7 +62,7 @@ def _agent(agents: Agents) -> dict[str, Any]:
         "turn_rate_deg_s": agents.turn_rate if has_wheels else None,
         "grip_n": agents.grip if has_wheels else None,
         "delay_steps": agents.delay,
-        "battery": _number_or_range(agents.battery) if agents.battery else None,
+        "battery": _number_or_pair(agents.battery) if agents.battery else None,
     }
 
 
@@ -79,12 +77,13 @@ def _lidar(task: Task) -> dict[str, Any]:
     return {
         "rays": lidar.rays,
         "sees": [kind for kind, seen in is_seen.items() if seen],
-        "noise_m": _number_or_range(lidar.noise),
-        "dropout": _number_or_range(lidar.dropout),
+        "noise_m": _number_or_pair(lidar.noise),
+        "dropout": _number_or_pair(lidar.dropout),
+        "resolution_m": lidar.resolution,
         "not_finite": "+inf and NaN count as no hit, and -inf as touching",
     }
 
 
-def _number_or_range(setting: float | tuple[float, float]) -> float | list[float]:
-    low, high = np.broadcast_to(setting, 2).tolist()
-    return low if low == high else [low, high]
+def _number_or_pair(pair: tuple[float, float]) -> float | list[float]:
+    first, second = pair
+    return first if first == second else [first, second]

@@ -16,8 +16,10 @@ from envsim.config.schema import build, changed, flatten, merge, to_plain
 from envsim.episodes import play_many
 from experiments import needs
 from experiments.ablation.plan import plan
-from experiments.ablation.study import Study
+from experiments.ablation.study import PRESETS as STUDIES
+from experiments.ablation.study import Study, load_study
 from experiments.config import PRESETS, Config, load_config
+from experiments.origin import Origin
 from experiments.reference import NEEDS, settings_of
 from experiments.runs import Run, config_text
 from experiments.training import make_trainer
@@ -101,6 +103,7 @@ CASES = {
     "task.lidar.sees_walls": Case(True, off=BLIND),
     "task.lidar.noise": Case(0.03, off=BLIND),
     "task.lidar.dropout": Case(0.5, off=BLIND),
+    "task.lidar.resolution": Case(0.1, off=BLIND),
     "task.observation.kind": Case("no_goal"),
     "task.observation.ray_classes": Case(True),
     "task.observation.charge": Case(True),
@@ -116,6 +119,7 @@ CASES = {
     "network.goal_frame": Case(True, {"network.goal_frame": False}, off=BLIND),
     "network.scan_summary": Case(True, {"network.scan_summary": False, "network.scan_detail": False}, off=BLIND),
     "network.scan_detail": Case(True, {"network.scan_detail": False}, off=BLIND),
+    "network.scan_flatness": Case(True, {"network.scan_flatness": False}, off=BLIND),
     "network.history": Case(2),
     "network.encoder": Case("gnn"),
     "network.message_range": Case(0.1, GNN, off={}),
@@ -142,6 +146,8 @@ CASES = {
     "ppo.critic_warmup": Case(0.5, off=MADDPG),
     "ppo.precision": Case("bf16"),
     "aids.phantoms": Case(5, off={"task.lidar.sees_agents": False}),
+    "aids.lidar_noise": Case(0.2, off={"task.lidar.noise": 0.3}),
+    "aids.lidar_dropout": Case(0.6, off=BLIND),
     "aids.friction_ramp": Case([0, 0.9], {"task.payload.friction": 0.2}, off={}),
     "replay.rollouts": Case(1, DAGGER, off={}),
     "replay.target_rate": Case(0.1, MADDPG, off=DAGGER),
@@ -231,8 +237,27 @@ def test_a_setting_without_effect_is_refused_by_name_yet_opens_in_a_stored_run(p
         assert NEEDS[path].switches[0].removeprefix("task.") in str(error.value)
 
     stored = build(Config, merge({}, settings))
+    run = Run(Path("run"))
+    run.folder.mkdir()
+    run.begin(stored, Origin())
+    assert run.config() == load_config("run/config.yaml") == stored
+
+
+@pytest.mark.parametrize(("path", "alternative"), [("payload.mass", "density"), ("agents.capacity", "capacities")])
+def test_a_copy_of_a_stored_config_is_refused_once_it_is_edited_to_no_effect(path, alternative):
+    stored = load_config(CASES[f"task.{path}"].off)
     Path("config.yaml").write_text(config_text(stored))
-    assert Run(Path()).config() == load_config("config.yaml") == stored
+    assert load_config("config.yaml") == stored
+    Path("config.yaml").write_text(config_text(changed(stored, {f"task.{path}": 50})))
+    with pytest.raises(InputError, match=f"{path} would have no effect.*{alternative}"):
+        load_config("config.yaml")
+
+
+@pytest.mark.parametrize("study", documents.preset_names(STUDIES))
+def test_a_built_in_study_plans_on_a_task_that_is_noisier_than_the_aids(study):
+    Path("noisy.yaml").write_text("lidar: {noise: 0.5, dropout: 0.5}")
+    Path("recipe.yaml").write_text("task: noisy.yaml\nnetwork.scan_flatness: true")
+    assert plan(load_study(study), task="noisy.yaml") and plan(load_study(study), "recipe.yaml")
 
 
 @pytest.mark.parametrize("preset", ["default", "gnn", "finetuned", pytest.param("navigator", marks=pytest.mark.slow)])
@@ -293,7 +318,6 @@ def test_an_env_group_is_checked_like_a_task():
     assert needs.tasks_of(config)[1].payload.lightest == 9
 
 
-@pytest.mark.xfail(strict=True, reason="Recipe must lay its env groups over the task with `overlaid`")
 def test_a_stored_mix_opens_whatever_it_lists():
     stored = to_plain(Config()) | {"mix": [{"task": {"agents.grip": 1}}]}
     assert len(load_config(stored).mix) == 1

@@ -4,7 +4,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import torch
 
+from envsim.episodes import Episodes
 from experiments.cli import deploy
 from experiments.evaluation import Evaluation
 from experiments.statistics import wilson_interval
@@ -70,6 +72,34 @@ def test_a_rate_takes_effect_without_measure(planned):
 def test_the_rule_is_overruled_if_its_team_falls_short(planned):
     report = planned("", ruled_success=0.8).report
     assert (report["agents"], report["success"]) == (MEASURED_TEAM, 1) and "only 80.0%" in report["reasoning"]
+
+
+def test_the_rule_is_overruled_even_if_its_team_falls_just_short(planned):
+    assert planned("", ruled_success=0.94).report["agents"] == MEASURED_TEAM
+
+
+@pytest.fixture
+def lucky_search(monkeypatch):
+    """Teams of 3 or more deliver every layout of the search, but it takes 5 to deliver those of the report."""
+
+    def play_many(task, policy, episodes, seed, *_):
+        share = 1 if task.agents.count >= (5 if seed == 0 else 3) else 0.65
+        return Episodes(torch.arange(episodes) < share * episodes, *torch.ones(2, episodes), torch.ones(episodes, 4), 0)
+
+    monkeypatch.setattr("heuristics.sizing.trials.play_many", play_many)
+    monkeypatch.setattr("experiments.evaluation.play_many", play_many)
+    monkeypatch.setattr(deploy, "render", lambda *_: None)
+    return "deploy", "teacher", "--episodes", 20, "--rate", 0.9
+
+
+def test_a_team_that_passed_the_search_by_luck_is_not_picked(popt, lucky_search):
+    printed = popt(*lucky_search, "--max-agents", 8).out
+    assert printed.count("Team:") == 1 and "Team: 5." in printed and "team of 4 delivered only 65.0%" in printed
+
+
+def test_a_job_is_refused_if_no_report_reaches_the_rate(popt, lucky_search):
+    printed = popt(*lucky_search, "--max-agents", 4, status=2)
+    assert not printed.out and printed.err.count("\n") == 1 and "team of 4 delivered only 65.0%" in printed.err
 
 
 @pytest.mark.parametrize("name", ["mine.pt", "generalist"])

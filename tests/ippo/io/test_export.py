@@ -41,6 +41,7 @@ def test_onnx_matches_on_other_batches(source):
     assert [(opset.domain, opset.version) for opset in model.opset_import] == [("", 18)] and model.ir_version == 8
 
 
+@pytest.mark.slow
 def test_a_program_matches_on_other_batches():
     actor, extra = random_actor("floor"), {"popt": ""}
     export(actor, Path("policy.pt2"), observed(actor, 4, seed=0))
@@ -49,3 +50,28 @@ def test_a_program_matches_on_other_batches():
         obs = observed(actor, envs, seed=1)[:, 0]
         assert torch.allclose(program(obs), actor(obs), atol=1e-6)
     assert json.loads(extra["popt"])["inputs"] == {"obs": ["batch", 78]}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("suffix", [".onnx", ".pt2"])
+@pytest.mark.parametrize("source", ["default", {"network.scan_detail": True}], ids=str)
+def test_a_file_takes_inf_and_nan_as_no_hit_and_minus_inf_as_touching(source, suffix):
+    actor, path = random_actor(source), Path(f"policy{suffix}")
+    export(actor, path, observed(actor, 4, seed=0))
+    if suffix == ".onnx":
+        session = onnxruntime.InferenceSession(path)
+
+        def act(obs):
+            return torch.from_numpy(session.run(None, {"obs": obs.numpy()})[0])
+    else:
+        act = torch.export.load(path).module()
+
+    def with_rays(reading):
+        obs = observed(actor, 8, seed=1)[:, 0].clone()
+        obs[:, 10:40] = reading
+        return obs
+
+    no_hit, touching = actor(with_rays(actor.task.lidar.range)), actor(with_rays(0))
+    assert (no_hit - touching).abs().max() > 0.01
+    for reading, expected in (torch.inf, no_hit), (torch.nan, no_hit), (-torch.inf, touching):
+        torch.testing.assert_close(act(with_rays(reading)), expected, atol=1e-4, rtol=0)

@@ -29,6 +29,7 @@ OTHER_VALUES = {
     "lidar.sees_walls": True,
     "lidar.noise": 0.01,
     "lidar.dropout": 0.1,
+    "lidar.resolution": 0.001,
 }
 OF_THE_TEAM = {f"agents.{key}" for key in ("count", "formation", "x", "y", "failure_share", "failure_steps")}
 
@@ -56,7 +57,13 @@ def test_the_forces_are_those_of_the_team():
 
 def test_the_arena_is_the_one_that_was_played_in():
     crowded = {"obstacles.count": 20}
-    assert facts(crowded)["arena_m"] == make_env(changes=crowded, compile=False).arena > facts({})["arena_m"] == 3
+    assert facts(crowded)["arena_m"] == make_env(changes=crowded, compile=False).arena.width > 3
+
+
+def test_a_single_value_is_a_number_and_two_are_a_list():
+    single, varied = facts({}), facts({"arena": [4, 3], "agents.radius": [0.02, 0.03]})
+    assert (single["arena_m"], single["agent"]["radius_m"]) == (3, 0.02)
+    assert (varied["arena_m"], varied["agent"]["radius_m"]) == ([4, 3], [0.02, 0.03])
 
 
 def test_it_says_what_the_sensors_see():
