@@ -34,7 +34,7 @@ def _noisier(error: str) -> Need:
         return any(task.observation.has_lidar and getattr(task.lidar, error)[1] < most for task in tasks_of(recipe))
 
     return Need(
-        f"a lidar with less task.lidar.{error} than that", ("task.observation.kind", f"task.lidar.{error}"), is_met
+        f"a lidar with less task.lidar.{error} than that", (f"task.lidar.{error}", "task.observation.kind"), is_met
     )
 
 

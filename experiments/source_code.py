@@ -13,6 +13,7 @@ NOT_FOLLOWED = (
     "ippo.learners",  # these two list every method; callers name the ones in use
     "ippo.encoders",
     "envsim.config.loading",  # settings count by their values, however they were read
+    "ippo.memory",  # it only refuses
 )
 
 

@@ -46,7 +46,7 @@ class Need:
 def displacing(settings: Mapping[str, Any], displaces: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     """Adds what switches off the alternatives to these settings, which an earlier layer may have chosen."""
     switched_off = {path: off for given in settings for path, off in displaces.get(given, {}).items()}
-    return switched_off | dict(settings)
+    return dict(settings) | {path: off for path, off in switched_off.items() if path not in settings}
 
 
 def merged(layers: Sequence[Layer]) -> dict[str, Any]:

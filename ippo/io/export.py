@@ -40,6 +40,7 @@ class _Graph(nn.Module):
         self.actor = actor
 
     def forward(self, obs: Tensor, memory: Tensor | None = None) -> Tensor | tuple[Tensor, Tensor]:
+        obs = obs.clone(memory_format=torch.contiguous_format)  # the traced layout hints hold for no other strides
         return self.actor(obs) if memory is None else self.actor.step(obs, memory)
 
 

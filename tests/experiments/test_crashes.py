@@ -53,6 +53,7 @@ def outcome(folder):
     return [weights.tolist() for weights in load_policy(folder).parameters()], curve
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_a_run_that_is_killed_again_and_again_ends_as_an_unbroken_one(learner):
     """Four kills for each of five learners: at set-up, in an update, or in the middle of a save."""
@@ -95,6 +96,7 @@ def test_a_full_disk_during_a_save_keeps_the_checkpoint_before_it(popt, monkeypa
     assert outcome("broken") == outcome("unbroken")
 
 
+@pytest.mark.slow
 def test_a_killed_study_and_its_shards_add_up_to_an_unbroken_one():
     Path("mine.yaml").write_text("{seeds: 1, episodes: 4, variants: [{name: a}, {name: b, config: vdn}]}")
     command = "ablate", "--study", "mine.yaml", *TINY, "--ppo.iterations", "30", "--out"

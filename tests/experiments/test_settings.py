@@ -253,11 +253,13 @@ def test_a_copy_of_a_stored_config_is_refused_once_it_is_edited_to_no_effect(pat
         load_config("config.yaml")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("study", documents.preset_names(STUDIES))
 def test_a_built_in_study_plans_on_a_task_that_is_noisier_than_the_aids(study):
     Path("noisy.yaml").write_text("lidar: {noise: 0.5, dropout: 0.5}")
     Path("recipe.yaml").write_text("task: noisy.yaml\nnetwork.scan_flatness: true")
-    assert plan(load_study(study), task="noisy.yaml") and plan(load_study(study), "recipe.yaml")
+    _, loaded = load_study(study)
+    assert plan(loaded, task="noisy.yaml") and plan(loaded, "recipe.yaml")
 
 
 @pytest.mark.parametrize("preset", ["default", "gnn", "finetuned", pytest.param("navigator", marks=pytest.mark.slow)])

@@ -19,6 +19,7 @@ def test_a_shipped_policy_is_small_decentralised_and_of_its_preset(name):
     assert not actor.network.reads_team and actor.observation_size == {"generalist": 78, "navigator": 150}[name]
 
 
+@pytest.mark.slow
 def test_the_generalist_delivers_a_shape_that_it_never_saw(popt):
     (result,) = json.loads(popt("eval", "generalist", "--task.payload.shape", "U", "--episodes", 24, "--json").out)
     assert result["success"] > 0.85
@@ -30,6 +31,7 @@ def test_deploy_takes_the_navigator_among_obstacles(popt):
     assert result["policy"] == "navigator" and result["success"] > 0.7
 
 
+@pytest.mark.slow
 def test_render_needs_no_training_and_prefers_a_run_to_a_shipped_policy(popt, request):
     assert "generalist" in popt("render").out
     assert Image.open("rollout.gif").n_frames > 20
@@ -37,6 +39,7 @@ def test_render_needs_no_training_and_prefers_a_run_to_a_shipped_policy(popt, re
     assert "latest" in popt("render").out
 
 
+@pytest.mark.slow
 def test_the_exported_generalist_matches_all_through_noisy_episodes(popt):
     assert "kB" in popt("export", "generalist", "--out", "robot/policy.ONNX").out
     session, actor = onnxruntime.InferenceSession(Path("robot/policy.ONNX").read_bytes()), load_policy("generalist")

@@ -11,6 +11,7 @@ from envsim.scene.regions import (
     GROWTH,
     MOST_GROWTH,
     Region,
+    Regions,
     crush_clearance,
     goal_clearance,
     obstacle_spacing,
@@ -20,6 +21,7 @@ from envsim.scene.regions import (
 
 FORCES = "agents.capacity", "agents.capacities", "agents.grip", "payload.friction"
 ROUNDING = 1e-9  # m
+LARGEST_ARENA = 100.0  # m, that a task may ask for
 
 
 def migrated_task(old: Task) -> Task:
@@ -67,18 +69,26 @@ class _Plan(NamedTuple):
 def _moved_regions(old: Task) -> dict[str, Any]:
     """Spells out where bodies started, if today's rules would start them elsewhere or refuse the task."""
     plan = _former_plan(old)
-    if plan is None or _still_holds(plan, old):
+    if plan is None or plan.side > LARGEST_ARENA or _still_holds(plan, old):
         return {}
     changes: dict[str, Any] = {"arena": plan.side}
     for name, region in plan.regions.items():
         changes |= {f"{name}.x": [region.left, region.right], f"{name}.y": [region.bottom, region.top]}
+    # Random obstacles may now spread the regions further, and push one that was moved to a wall beyond it.
+    while old.obstacles.count and _plan_today(changed(old, changes)) is None and changes["arena"] < LARGEST_ARENA:
+        changes["arena"] = min(GROWTH * changes["arena"], LARGEST_ARENA)
     return changes
 
 
-def _still_holds(plan: _Plan, task: Task) -> bool:
+def _plan_today(task: Task) -> Regions | None:
     try:
-        today = plan_regions(task)
+        return plan_regions(task)
     except InputError:
+        return None
+
+
+def _still_holds(plan: _Plan, task: Task) -> bool:
+    if (today := _plan_today(task)) is None:
         return False
     pairs = [(plan.side, side) for side in today.arena]
     for name, region in plan.regions.items():

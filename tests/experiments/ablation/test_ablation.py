@@ -15,6 +15,7 @@ from experiments.ablation.results import costs_of
 from experiments.ablation.study import Study, load_study
 from experiments.config import Config, load_config
 from experiments.runs import Run
+from ippo import load_policy
 from tests.experiments.commands import TINY
 
 STUDY = """
@@ -63,7 +64,7 @@ def test_costs_come_from_the_curves_and_the_actor(run):
     curves = {"a": {seed: curve | {"episode/delivery_rate": np.array(rate)} for seed, rate in rates.items()}}
     trials = plan(build(Study, {"variants": [{"name": "a"}], "seeds": 2}), Config())
     store = SimpleNamespace(run_of=lambda trial: Run(run))
-    parameters = (95 + 1) * 16 + (16 + 1) * 2
+    parameters = (load_policy(run).input_size + 1) * 16 + (16 + 1) * 2
     assert costs_of(trials, store, curves) == [("a", 0, parameters, 20, 2, 3), ("a", 1, parameters, None, None, 3)]
 
 

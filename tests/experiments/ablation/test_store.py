@@ -56,6 +56,7 @@ def begin_runs(store):
         ("experiments/evaluation.py", STATEMENT, set(), {"ppo", "dagger", "scripted"}),
         ("envsim/physics/contacts.py", REMARK, set(), set()),
         ("ippo/learners/vdn.py", STATEMENT, set(), set()),
+        ("ippo/memory.py", STATEMENT, set(), set()),
         ("experiments/ablation/report.py", STATEMENT, set(), set()),
     ],
     ids=lambda value: value if isinstance(value, str) and value.endswith(".py") else "",

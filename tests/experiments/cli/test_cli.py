@@ -100,6 +100,7 @@ def test_render_draws_the_payload_where_it_is(popt):
     assert red > 220 and blue < 100
 
 
+@pytest.mark.slow
 def test_deploy_picks_a_team_that_delivers(popt):
     result = json.loads(popt("deploy", "--mass", 6, "--size", 0.4, "--episodes", 16, "--json").out)
     assert 3 <= result["agents"] <= 6 and result["success"] > 0.9

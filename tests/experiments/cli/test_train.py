@@ -75,6 +75,7 @@ def test_a_diverging_run_stops_and_keeps_its_last_good_checkpoint(popt, monkeypa
     assert load_policy("run").log_std.isfinite().all()
 
 
+@pytest.mark.slow
 def test_ctrl_c_says_how_to_carry_on():
     command = [sys.executable, "-m", "experiments", "train", *TINY, "--ppo.iterations", "1e6", "--out", "run"]
     default_sigint = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)

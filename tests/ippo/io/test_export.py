@@ -43,12 +43,13 @@ def test_onnx_matches_on_other_batches(source):
 
 @pytest.mark.slow
 def test_a_program_matches_on_other_batches():
-    actor, extra = random_actor("floor"), {"popt": ""}
+    actor, extra = random_actor({"task": "floor", "network.scan_flatness": True}), {"popt": ""}
     export(actor, Path("policy.pt2"), observed(actor, 4, seed=0))
     program = torch.export.load("policy.pt2", extra_files=extra).module()
     for envs in (1, 50):
         obs = observed(actor, envs, seed=1)[:, 0]
-        assert torch.allclose(program(obs), actor(obs), atol=1e-6)
+        for laid_out in obs.contiguous(), obs.T.contiguous().T:
+            assert torch.allclose(program(laid_out), actor(obs), atol=1e-6)
     assert json.loads(extra["popt"])["inputs"] == {"obs": ["batch", 78]}
 
 
