@@ -64,7 +64,8 @@ def _pick_team(args: argparse.Namespace, task: Task, policy: Policy, name: str |
 
 def _measure(args: argparse.Namespace, task: Task, policy: Policy, why: str) -> tuple[Team, Evaluation]:
     """The search plays other layouts than the report, so a team that passes it by luck is found out."""
-    findings, fewest = [], 1
+    findings: list[str] = []
+    fewest = 1
     while True:
         try:
             team = by_trial(task, policy, args.max_agents, args.rate, args.episodes, args.seed + 1, args.device, fewest)
