@@ -7,6 +7,8 @@ READY := .venv/.ready
 DEV_READY := .venv/.dev-ready
 ONNX_READY := .venv/.onnx-ready
 PEER := .venv-benchmarl
+BASELINE := build/baseline
+BASELINE_COMMIT := 6313297
 PIP := -m pip install --disable-pip-version-check --constraint constraints.txt
 PYTEST := OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist worksteal
 
@@ -66,8 +68,9 @@ ablate: $(READY) ## Reproduce the paper's experiments [STUDY=...] [RECIPE=table1
 tensorboard: $(READY) ## Show the curves of everything under runs/
 	@$(BIN)/tensorboard --logdir runs $(ARGS)
 
-bench: $(DEV_READY) $(PEER)/.ready ## Time PoPT beside VMAS and BenchMARL
-	@$(BIN)/popt bench --peer-python $(PEER)/bin/python $(ARGS)
+bench: $(DEV_READY) $(PEER)/.ready ## Time PoPT beside VMAS, BenchMARL and, in a git clone, its release 0.2.0
+	@mkdir -p $(BASELINE); git archive $(BASELINE_COMMIT) envsim 2>/dev/null | tar -x -C $(BASELINE) 2>/dev/null || true
+	@$(BIN)/popt bench --peer-python $(PEER)/bin/python $$(test -d $(BASELINE)/envsim && echo --baseline $(BASELINE)) $(ARGS)
 
 test: $(DEV_READY) ## Run the quick tests, one process per core
 	@$(PYTEST) -m "not slow" $(ARGS)

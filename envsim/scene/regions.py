@@ -95,6 +95,11 @@ def goal_clearance(task: Task) -> float:
     return task.goal.radius + touching + task.agents.radius[1]
 
 
+def wall_margins(task: Task) -> dict[str, float]:
+    """How near to a wall each may start, in m."""
+    return {"agents": task.agents.radius[1], "payload": payload_clearance(task), "goal": task.payload.bounding_radius}
+
+
 def plan_regions(task: Task) -> Regions:
     """Refuses a layout that cannot fit."""
     given = {name: Region(*getattr(task, name).x, *getattr(task, name).y) for name in ("agents", "payload", "goal")}
@@ -105,7 +110,7 @@ def plan_regions(task: Task) -> Regions:
         raise InputError(f"a payload of {task.payload.largest_size:g} m does not fit an arena of {sides} m")
 
     radius, reach = task.agents.radius[1], task.payload.bounding_radius
-    margins = {"agents": radius, "payload": payload_clearance(task), "goal": reach}
+    margins = wall_margins(task)
     agents, payload, goal = (_off_the_walls(name, given[name].scaled(scale), arena, margins[name]) for name in given)
     lane = payload._replace(left=agents.right + radius + reach, right=goal.left - goal_clearance(task))
     in_a_row = is_ordered and payload.within(lane).width >= 0
@@ -154,7 +159,8 @@ def _grow(task: Task, given: dict[str, Region], is_ordered: bool) -> tuple[float
     ruled_out = 2 if extent + payload_clearance(task) < pitch / math.sqrt(2) else 9  # places under the payload
     needed = obstacles.count + (ruled_out if is_ordered else SPARE_PLACES)
     off_walls = extent + (crush_clearance(task) if obstacles.moving else 0)
-    used = hull(given["agents"].grown(radius), given["payload"], given["goal"]).within(floor_of(Arena(*task.arena)))
+    margins = wall_margins(task)
+    used = hull(*(given[name].grown(margins[name]) for name in given)).within(floor_of(Arena(*task.arena)))
     scale = 1.0
     while scale < MOST_GROWTH:
         band = used.scaled(scale)

@@ -18,6 +18,9 @@ def run(args: argparse.Namespace) -> None:
     out = None if args.out is None else _figures_path(args.out)
     if args.peer_python and not shutil.which(args.peer_python):
         raise InputError(f"--peer-python: '{args.peer_python}' is not a program")
+    baseline = Path(args.baseline).expanduser().resolve() if args.baseline else None
+    if baseline and not (baseline / "envsim").is_dir():
+        raise InputError(f"--baseline: '{args.baseline}' does not hold PoPT's source")
     if importlib.util.find_spec("vmas") is None:
         raise InputError("the benchmark needs its peer: `pip install vmas`, or use `make bench`")
     from experiments.bench import simulator, training, update
@@ -26,7 +29,7 @@ def run(args: argparse.Namespace) -> None:
     machine = f"{processor}, {torch.get_num_threads()} threads, torch {torch.__version__}"
     print(f"{machine}. Keep the machine idle meanwhile.", flush=True)
     measured = []
-    parts = [simulator.figures(), update.figures(), training.figures(args.peer_python) if args.peer_python else ()]
+    parts = [simulator.figures(baseline), update.figures(), training.figures(args.peer_python) if args.peer_python else ()]
     for figure in simulator.all_sizes() if args.sizes else itertools.chain(*parts):
         print(figure, flush=True)
         measured.append(figure._asdict() | {"times_as_fast": figure.times_as_fast})

@@ -152,6 +152,7 @@ def make_parser() -> tuple[Parser, dict[str, Parser]]:
     bench.add_argument(
         "--peer-python", metavar="PATH", help="a Python that has benchmarl; without it, training is skipped"
     )
+    bench.add_argument("--baseline", metavar="DIR", help="another PoPT's source, to time the harder tasks against")
     bench.add_argument("--sizes", action="store_true", help="instead, time the step at many sizes, compiled and eager")
     bench.add_argument("--out", metavar="FILE", help="also write the figures to this .json file")
     return parser, dict(subparsers.choices)

@@ -54,7 +54,7 @@ def summary(ranges: Tensor, classes: Tensor | None, limit: float, teammate: floa
     weights += [hit / (1 + (ranges / 0.08).square())]
     for weight in weights:
         rows += _centre(weight.sum(-1), (rays * (weight * ranges)).sum(-1), axis, goal)
-    for tol in (STRAIGHT, 0.003) if "tight" in V else (STRAIGHT,):
+    for tol in (STRAIGHT, 0.003) if "tight" in V else () if "noch" in V else (STRAIGHT,):
         chords = _chords(ranges, limit, teammate, tol)
         total = chords.weight.sum(-1)
         rows += _centre(total, chords.midpoint.rotate(rays).sum(-1), axis, goal)
