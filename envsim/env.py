@@ -66,6 +66,7 @@ class Env:
         compile: Mode = True,
         phantoms: int = 0,
         extras: Extras = NO_EXTRAS,
+        noise_skew: float = 1,
     ) -> None:
         if not isinstance(num_envs, numbers.Integral) or num_envs < 1:
             raise InputError(f"num_envs must be a whole number of at least 1, not {num_envs!r}")
@@ -80,7 +81,7 @@ class Env:
         self._check_memory(eager=not compile)
         extras.check(task)
         _keep_heap_warm()
-        self._spawner: Spawner = Spawner(task, num_envs, seed, self.device, phantoms)
+        self._spawner: Spawner = Spawner(task, num_envs, seed, self.device, phantoms, noise_skew)
         self.arena: Arena = self._spawner.regions.arena  # random obstacles may have grown it
         self._friction_scale: float = 1.0
         self._stepper: Stepper | None = None

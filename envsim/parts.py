@@ -103,11 +103,13 @@ class Phantoms(NamedTuple):
     """[phantoms, envs]: discs of the first agent's size, which stop rays but touch nothing."""
 
     offset: Vec
-    follows: Tensor  # the offset is from the payload at 1, from the arena's centre at 0, and from the first agent at -1
+    follows: Tensor  # 1 if the offset is from the payload, 0 if from the arena's centre
 
-    def carried(self, payloads: Vec, agents: Vec) -> Vec:
-        """Given the bodies' positions or velocities: that of the body that each follows."""
-        return payloads[0] * self.follows.relu() + agents[0] * (-self.follows).relu()
+    def position(self, payloads: RigidMotion) -> Vec:
+        return self.offset + payloads.position[0] * self.follows
+
+    def velocity(self, payloads: RigidMotion) -> Vec:
+        return payloads.velocity[0] * self.follows
 
 
 class Episode(NamedTuple):

@@ -27,7 +27,7 @@ Width = Annotated[Count, Field(le=4096)]
 
 @section
 class Network(Section):
-    hidden: Annotated[tuple[Width, ...], BeforeValidator(one_or_many), Field(min_length=1, max_length=8)] = (128, 128)
+    hidden: Annotated[tuple[Width, ...], BeforeValidator(one_or_many), Field(min_length=1, max_length=8)] = (64, 64)
     """Widths of the hidden layers, of the actor and of the critic."""
     activation: Literal["relu", "tanh"] = "relu"
     """After each hidden layer."""
@@ -59,11 +59,8 @@ class Network(Section):
     def __post_init__(self) -> None:
         if self.actor == "separate" and self.encoder != "none":
             raise ValueError("separate actors take no encoder")
-        for name in "scan_detail", "scan_flatness":
-            if getattr(self, name) and not self.scan_summary:
-                raise ValueError(f"{name} needs scan_summary")
-        if self.scan_detail and self.scan_flatness:
-            raise ValueError("scan_detail and scan_flatness are two summaries; choose one")
+        if self.scan_detail and not self.scan_summary:
+            raise ValueError("scan_detail needs scan_summary")
 
     @property
     def reads_team(self) -> bool:
@@ -83,21 +80,21 @@ class PPO(Section):
     """Steps of each env per iteration."""
     epochs: Annotated[Count, Field(le=1000)] = 2
     """Passes over each rollout, or as many rows drawn from the replay buffer."""
-    minibatch: Count = 1024
+    minibatch: Count = 512
     """Team frames per update. A team frame is one step of one env, with all its agents."""
-    learning_rate: Positive = 2e-3
+    learning_rate: Positive = 4e-3
     """Of the one Adam that serves actor and critic."""
     anneal: bool = True
     """Lowers the learning rate linearly to 0."""
     gamma: Share = 0.99
     """Discount per step."""
-    gae_lambda: Share = 0.9
+    gae_lambda: Share = 0.92
     """Trades the bias of advantages against their variance."""
     clip: Positive = 0.2
     """How far the probability ratio may move from 1."""
     value_coefficient: NonNegative = 0.5
     """Weight of the critic's squared error."""
-    entropy_coefficient: Number = 0.01
+    entropy_coefficient: Number = 0.012
     """Weight of the entropy bonus."""
     max_grad_norm: Positive = 1.0
     """The gradient of actor and critic together is clipped to this length."""
@@ -127,9 +124,9 @@ class Aids(Section):
     phantoms: Annotated[Whole, Field(ge=0, le=256)] = 32
     """Up to this many discs stop rays but touch nothing, so that the policy learns about crowds."""
     lidar_noise: NonNegative = 0.02
-    """Each agent's lidar noise is drawn per episode, from the task's least up to this, in m."""
-    lidar_dropout: Share = 0.04
-    """Likewise its share of lost rays."""
+    """Each agent's lidar noise is drawn per episode, from the task's least up to this, in m. Most draws are small."""
+    lidar_dropout: Share = 0.03
+    """Likewise its share of lost rays, which is drawn uniformly."""
     friction_ramp: Range[Share] = (0.2, 0.6)
     """Shares of the run between which floor friction rises from zero, so that a lone push earns something at first."""
 

@@ -23,7 +23,11 @@ FEWEST_VALID = 0.01  # share of the layouts drawn
 
 
 class Spawner:
-    def __init__(self, task: Task, num_envs: int, seed: int, device: torch.device, phantoms: int) -> None:
+    def __init__(
+        self, task: Task, num_envs: int, seed: int, device: torch.device, phantoms: int, noise_skew: float = 1
+    ) -> None:
+        """Lidar noise is drawn from its range by a uniform number to the power of `noise_skew`."""
+        self._noise_skew = noise_skew
         self._task, self._phantoms, self._device = task, phantoms, device
         self.regions = plan_regions(task)
         self._scenery = (MapScenery if task.obstacles.map else RandomScenery)(task, self.regions, device)
@@ -156,6 +160,10 @@ class Spawner:
             "lidar_dropout": task.lidar.dropout,
         }
         properties = {name: self._rngs["properties"].uniform(*limits, *team) for name, limits in ranges.items()}
+        least, most = task.lidar.noise
+        if least < most:
+            share = (properties["lidar_noise"] - least).relu() / (most - least)
+            properties["lidar_noise"] = least + (most - least) * share**self._noise_skew
         state = state.replace(
             agents=parts.Motion(position, Vec(zero, zero)),
             agent_properties=parts.AgentProperties(capacity=teams.draw_capacities(rng, agents, envs), **properties),

@@ -85,8 +85,7 @@ def draw_power(rng: RNG, agents: Agents, envs: int) -> Power:
 def draw_phantoms(rng: RNG, task: Task, region: Region, count: int, payload_radius: Tensor) -> Phantoms:
     """Each env gets from none to all of them; the others wait beyond any lidar's range.
 
-    Some crowd the payload and move with it. Some stay where agents start, and some escort the first agent,
-    or a policy learns to chase crowds, and to push its teammates to the goal.
+    Some crowd the payload and move with it. Some stay where agents start, or a policy learns to chase crowds.
     """
     envs = len(payload_radius)
     if not count:  # a lone agent gets one far away, since the lidar needs some disc to look for
@@ -98,10 +97,7 @@ def draw_phantoms(rng: RNG, task: Task, region: Region, count: int, payload_radi
     distance = payload_radius + task.agents.radius[1] - PHANTOM_RADIUS + PHANTOM_SPREAD * rng.uniform(0, 1, *shape) ** 2
     around = Vec.at_angle(rng.uniform(0, 2 * math.pi, *shape)) * distance
     place = Vec.where(follows, around, draw_point(rng, region, *shape))
-    escorts = rng.uniform(0, 1, *shape) < 1.0 * rng.uniform(0, 1, envs) ** 2
-    beside = Vec.at_angle(rng.uniform(0, 2 * math.pi, *shape)) * (task.agents.radius[1] * (2 + 8 * rng.uniform(0, 1, *shape) ** 1.2))
-    place = Vec.where(escorts, beside, place)
-    return Phantoms(Vec(torch.where(present, place.x, FAR), place.y), torch.where(escorts, -1.0, follows.float()))
+    return Phantoms(Vec(torch.where(present, place.x, FAR), place.y), follows.float())
 
 
 def _rank(values: Tensor) -> Tensor:

@@ -168,7 +168,7 @@ def _teammates(state: State) -> Target:
     origin, radius_squared = state.agents.position, state.agent_properties.radius.square()
     apart = origin - origin[:, None]
     around = torch.where(apart.dot(apart) <= radius_squared[:, None], 1.0, 0.0).sum(0) - 1  # less its own disc
-    phantoms = state.phantoms.offset + state.phantoms.carried(state.payloads.position, origin)
+    phantoms = state.phantoms.position(state.payloads)
     rows = zip([*origin, radius_squared], [*phantoms, radius_squared[0].expand_as(phantoms.x)], strict=True)
     ring = torch.cat([block for own, others in rows for block in (own, others, own)]).unflatten(0, (3, -1))
     return Target("agent", Teammates(ring), around)

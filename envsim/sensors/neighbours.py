@@ -18,11 +18,9 @@ def neighbours(world: World, state: State) -> Tensor:
     agents, payloads, radius = state.agents, state.payloads, state.agent_properties.radius
     places = world.config.neighbours - 1
     nowhere = radius.new_full((places, radius.shape[1]), OUT_OF_RANGE)
-    phantoms = state.phantoms
-    phantom_position = phantoms.offset + phantoms.carried(payloads.position, agents.position)
     others = [
         _bodies(*agents, radius, "agent"),
-        _bodies(phantom_position, phantoms.carried(payloads.velocity, agents.velocity), radius[0], "agent"),
+        _bodies(state.phantoms.position(payloads), state.phantoms.velocity(payloads), radius[0], "agent"),
         _bodies(Vec(nowhere, nowhere), Vec(nowhere, nowhere), nowhere, "nothing"),
     ]
     if "obstacles" in state:

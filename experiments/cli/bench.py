@@ -29,7 +29,11 @@ def run(args: argparse.Namespace) -> None:
     machine = f"{processor}, {torch.get_num_threads()} threads, torch {torch.__version__}"
     print(f"{machine}. Keep the machine idle meanwhile.", flush=True)
     measured = []
-    parts = [simulator.figures(baseline), update.figures(), training.figures(args.peer_python) if args.peer_python else ()]
+    parts = [
+        simulator.figures(baseline),
+        update.figures(),
+        training.figures(args.peer_python) if args.peer_python else (),
+    ]
     for figure in simulator.all_sizes() if args.sizes else itertools.chain(*parts):
         print(figure, flush=True)
         measured.append(figure._asdict() | {"times_as_fast": figure.times_as_fast})

@@ -1,4 +1,5 @@
 # On a real floor: copy the teacher, mend the copy's mistakes, then let the reward improve on it.
+base: studies
 task: floor
 stages:
   - {learner: cloning, share: 1}

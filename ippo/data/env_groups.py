@@ -13,6 +13,8 @@ from envsim.terms.extras import Extras
 from ippo.policy import check_fits
 from ippo.settings import Recipe
 
+NOISE_SKEW = 3  # of aids.lidar_noise: with most lidars nearly exact, a policy learns sooner and ends faster
+
 
 class EnvGroups:
     """One task makes a batch [envs, agents]. A mix makes [all agents, 1], so that no team is padded to the largest."""
@@ -21,7 +23,8 @@ class EnvGroups:
         def make(task: Task, count: int, purpose: str, compile: Mode) -> Env:
             check_fits(recipe.task, recipe.network, task)
             played, own_seed = recipe.aids.applied_to(task), derive_seed(seed, purpose)
-            return Env(played, count, own_seed, recipe.device, compile, recipe.aids.phantoms, extras)
+            skew = NOISE_SKEW if played.lidar.noise != task.lidar.noise else 1
+            return Env(played, count, own_seed, recipe.device, compile, recipe.aids.phantoms, extras, skew)
 
         self.is_mixed = bool(recipe.mix)
         self.envs = [] if self.is_mixed else [make(recipe.task, num_envs, "training", recipe.compile)]

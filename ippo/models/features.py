@@ -42,21 +42,23 @@ class Features:
         if self._reads_each_ray:
             return torch.cat([*fields.values(), *pose], -1), axis
         # Compiled, each input is then worked out for many envs at once, and all are transposed together.
-        return torch.stack([row for field in (*fields.values(), *pose) for row in field.unbind(-1)]).movedim(0, -1), axis
+        return torch.cat([field.movedim(-1, 0) for field in (*fields.values(), *pose)]).movedim(0, -1), axis
 
     def _read_scan(self, fields: dict[str, Tensor], axis: Vec) -> None:
         ranges, network = fields["ranges"], self._network
         goal = Vec(*fields["goal"].unbind(-1)) if self._in_goal_frame else None
         if not self._reads_each_ray:
             classes = fields.pop("ray_classes", None)
-            fields["ranges"] = moments.summary(ranges, classes, self._range, self._teammate_width, axis, goal)
+            fields["ranges"] = moments.summary(
+                moments.Scan(ranges, self._range), classes, self._teammate_width, axis, goal
+            )
         elif network.scan_detail:
             fields["ranges"] = scans.detailed_summary(ranges, fields.pop("ray_classes", None), self._range, goal)
             velocity = Vec(*fields["velocity"].unbind(-1))
             fields["heading"] = (velocity * (1 / (velocity.length() + 0.15))).stack(-1)
         else:
             fields["ranges"] = (
-                scans.flatness_summary(ranges, self._range) if network.scan_flatness else self._range - ranges
+                scans.flatness_summary(ranges, self._range) if network.scan_summary else self._range - ranges
             )
         if "ray_classes" in fields:
             fields["ray_classes"] = (fields["ray_classes"] == HIT_CLASSES.index("payload")).float()
@@ -69,11 +71,16 @@ class Features:
         axis = Vec.at_angle(first_ray * ray_angle).materialise()
         if self._reads_each_ray:
             fields |= {name: _rolled(fields[name], first_ray) for name in ("ranges", "ray_classes") if name in fields}
-        fields["goal"] = (goal - position).inverse_rotate(axis).stack(-1)
-        fields["velocity"] = velocity.inverse_rotate(axis).stack(-1)
-        fields["position"] = position.inverse_rotate(axis).stack(-1)
-        fields["axis"] = axis.stack(-1)  # the walls and a payload that cannot turn keep to the world's axes
+        fields["goal"] = _as_field((goal - position).inverse_rotate(axis))
+        fields["velocity"] = _as_field(velocity.inverse_rotate(axis))
+        fields["position"] = _as_field(position.inverse_rotate(axis))
+        fields["axis"] = _as_field(axis)  # the walls and a payload that cannot turn keep to the world's axes
         return axis
+
+
+def _as_field(vector: Vec) -> Tensor:
+    """[..., 2], with each component in one piece of memory."""
+    return vector.stack().movedim(0, -1)
 
 
 def _rolled(scan: Tensor, first_ray: Tensor) -> Tensor:
