@@ -59,7 +59,7 @@ NEEDS = {
     "network.scan_summary": _LIDAR.or_off,
     "network.scan_detail": _LIDAR.or_off,
     "network.scan_flatness": Need(
-        "a lidar, and network.scan_summary without network.scan_detail",
+        "a task.observation.kind with a lidar, and network.scan_summary without network.scan_detail",
         ("task.observation.kind", "network.scan_summary", "network.scan_detail"),
         lambda recipe: _LIDAR.is_met(recipe) and recipe.network.scan_summary and not recipe.network.scan_detail,
     ).or_off,

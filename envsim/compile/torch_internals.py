@@ -39,9 +39,11 @@ def cond(condition: Tensor, if_true: Callable, if_false: Callable, given: tuple)
 
 def assume(condition: Tensor, message: str) -> bool:
     """The condition, if it is on the CPU. A GPU is taken to meet it, and raises at some later call if it does not."""
-    if not condition.is_cpu:
+    try:
         torch._assert_async(condition, message)
-    return not condition.is_cpu or condition.item() is True
+    except RuntimeError:
+        return False
+    return True
 
 
 def copy_all(targets: list[Tensor], sources: list[Tensor]) -> None:
@@ -66,7 +68,7 @@ def build_package(
     """`path` lies in a scratch folder."""
     from torch._inductor import aoti_compile_and_package
 
-    patches = [_library_folders_without_spaces(path.parent)]
+    patches: list[contextlib.AbstractContextManager] = [_library_folders_without_spaces(path.parent)]
     if torch.__version__.startswith(TUNED_FOR):
         patches += [_without_alias_checks(), _vector_bitcasts(), _scratch_buffers_outside_loops()]
         patches += [_batch_loop_outermost()] if has_batch_axis else []

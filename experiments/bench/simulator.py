@@ -33,7 +33,9 @@ def figures(baseline: Path | None = None) -> Iterator[Figure]:
         steps["noisy"] = _our_step("paper", NOISY, actions)
         steps |= {name: _our_step("floor", changes, actions) for name, changes in HARDER.items()}
         with contextlib.ExitStack() as stack:
-            timers = {name: functools.partial(time_round, step) for name, step in steps.items()}
+            timers: dict[str, Callable[[], float]] = {
+                name: functools.partial(time_round, step) for name, step in steps.items()
+            }
             for name, changes in HARDER.items() if baseline else ():
                 timers[f"earlier {name}"] = stack.enter_context(_baseline_timer(baseline, changes, actions))
             rates = {name: agents * envs * rate for name, rate in median_of_rounds(timers).items()}

@@ -16,7 +16,7 @@ ADAM |= {"amsgrad": False, "maximize": False}
 
 
 def loss_gradient(objective: nn.Module, weights: Tensor, rows: Tensor, *batch: Tensor) -> tuple[Tensor, Tensor]:
-    """The gradient, shaped like `weights`, of the objective's loss on some rows of a batch, and what else it measured."""
+    """Of the objective's loss on some rows of a batch, shaped like `weights`, and what else it measured."""
     with torch.enable_grad():
         named = {name: part.detach().requires_grad_() for name, part in _split(weights, objective).items()}
         loss, measured = torch.func.functional_call(objective, named, tuple(column[rows] for column in batch))

@@ -35,7 +35,7 @@ class Chords(NamedTuple):
 
 
 class Scan:
-    """Rays come first here, [rays, ...], so that every operation runs along the batch. Methods give a weight per ray."""
+    """Rays come first, [rays, ...], so that every operation runs along the batch. Methods give a weight per ray."""
 
     def __init__(self, ranges: Tensor, limit: float) -> None:
         """`ranges` are [..., rays], and `limit` is what a miss reads."""
