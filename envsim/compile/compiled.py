@@ -181,7 +181,7 @@ class _Traceable(torch.nn.Module):
 
 @contextlib.contextmanager
 def _without_garbage_collection() -> Iterator[None]:
-    """Tracing makes millions of objects that live to its end, and looking through them takes a sixth of a build."""
+    """Tracing makes millions of objects that live to its end, so looking through them is wasted time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

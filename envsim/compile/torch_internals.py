@@ -66,7 +66,9 @@ def build_package(
     program: torch.export.ExportedProgram, path: Path, options: Mapping[str, Any], has_batch_axis: bool
 ) -> None:
     """`path` lies in a scratch folder."""
-    from torch._inductor import aoti_compile_and_package
+    from torch._inductor import aoti_compile_and_package, config
+
+    known = options.keys() & config.get_config_copy().keys()  # they only tune, and they come and go between releases
 
     patches: list[contextlib.AbstractContextManager] = [_library_folders_without_spaces(path.parent)]
     if torch.__version__.startswith(TUNED_FOR):
@@ -75,7 +77,7 @@ def build_package(
     with contextlib.ExitStack() as stack:
         for patch in patches:
             stack.enter_context(patch)
-        aoti_compile_and_package(program, package_path=str(path), inductor_configs=dict(options))
+        aoti_compile_and_package(program, package_path=str(path), inductor_configs={k: options[k] for k in known})
 
 
 def trace(function: Callable[[Sequence[Tensor]], Sequence[Tensor]], examples: Sequence[Tensor]) -> Callable:
