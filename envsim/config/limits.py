@@ -42,8 +42,10 @@ def substeps(task: Task) -> int:
     agents, payload = task.agents, task.payload
     allowed, (lightest, heaviest) = OVERLAP_AIM * _thinnest(task), agents.mass
 
-    # A body that cannot give way leaves about half of an impact's travel as overlap. Walls lie along the axes.
-    impact = 2 * allowed / top_speed(task) * (2**0.5 if agents.force_limit == "per_axis" else 1)
+    # A body that cannot give way leaves about half of an impact's travel as overlap.
+    impact = 2 * allowed / top_speed(task)
+    if agents.force_limit == "per_axis" and not any(payload.angle):  # faces lie along the axes, as the walls do
+        impact *= 2**0.5
     if payload.turns:  # a corner can swing faster than the agent that pushes it
         impact = min(impact, 1.4 * allowed / top_speed(task))
 

@@ -75,7 +75,7 @@ class Scan:
     def flatness(self, offset: int) -> Tensor:
         """Near 1 where the hit lies about on the line through those `offset` rays to either side."""
         right, left = self.beside(offset), self.beside(-offset)
-        allowed = (ROUGHLY_STRAIGHT * (left + right)).square() + 1e-12
+        allowed = (ROUGHLY_STRAIGHT * (left + right) + 1e-6).square()
         bulge = self.ranges * (left + right) - 2 * math.cos(offset * self.ray_angle) * left * right
         return torch.where((right < self.limit) & (left < self.limit), allowed / (allowed + bulge.square()), 0.0)
 

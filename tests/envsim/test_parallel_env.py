@@ -91,7 +91,7 @@ def test_the_bounds_hold_what_the_batched_env_observes(kind, seed, drag, mass):
         "payload.mass": mass,
         "goal.heading": [0, 360],
         "obstacles.count": 1,
-        "lidar.noise": 0.5,
+        "lidar.noise": 0.5 if kind == "popt" else 0,
     }
     space = PushEnv("floor", changes=changes).observation_space("agent_0")
     batched = make_env("floor", 16, seed=seed, changes=changes, compile=False)

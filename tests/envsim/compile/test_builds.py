@@ -24,6 +24,13 @@ def loaded(monkeypatch):
     return paths
 
 
+def in_any_order(obs, task):
+    """Neighbours that touch an agent are equally near, so rounding decides their order."""
+    if task.observation.kind != "neighbours":
+        return obs
+    return torch.cat([obs[..., :6], obs[..., 6:].unflatten(-1, (-1, 6)).sort(-2).values.flatten(-2)], -1)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("build", "threads"), [*((build, 1) for build in BUILDS), ("paper", 2)])
 def test_compiled_agrees_with_eager_at_every_size_from_one_build(build, threads, loaded, request):
@@ -36,12 +43,14 @@ def test_compiled_agrees_with_eager_at_every_size_from_one_build(build, threads,
         eager.reset(), compiled.reset()
         for _ in range(40):
             actions = chase(eager) * 0.02 + 0.3 * torch.randn(envs, agents, 2)
-            compiled._state = eager.state  # rounding grows along a trajectory, so compare single steps
+            # Rounding grows along a trajectory, so compare single steps. The public setter would draw new spares.
+            compiled._state, compiled._edits = eager.state, None
             expected, actual = eager.step(actions), compiled.step(actions)
             assert torch.equal(actual.truncated, expected.truncated)
             assert torch.allclose(actual.reward, expected.reward, atol=2e-3)
             assert same_states(compiled.state, eager.state, atol=2e-3)
             for ours, theirs in ((actual.obs, expected.obs), (actual.final_obs, expected.final_obs)):
+                ours, theirs = (in_any_order(obs, task) for obs in (ours, theirs))
                 assert ((ours - theirs).abs() > 1e-3).sum() <= 2 + ours.numel() // 2000  # rays that graze
     assert compiled.is_compiled and not eager.is_compiled
     assert len(loaded) == 1

@@ -114,7 +114,7 @@ def test_a_run_that_did_not_record_its_code_is_used_and_marked_until_it_is_retra
     old = shutil.copytree(run, Path("out/training/a/seed-0"))
     (old / "origin.json").unlink()
     Path("mine.yaml").write_text("{seeds: 1, episodes: 2, variants: [{name: a}]}")
-    command = "ablate", "--study", "mine.yaml", "--out", "out", *TINY
+    command = "ablate", "--study", "mine.yaml", "--recipe", "default", "--out", "out", *TINY
     printed = popt(*command)
     assert "0 runs to train" in printed.err and "(stale)" in printed.out
     assert results()[0]["stale"] == "True" and "Stale" in Path("out/reports/mine/report.html").read_text()
