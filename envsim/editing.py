@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from envsim.config.layers import refuse, unmet
-from envsim.config.needs import NEEDS
+from envsim.config.layers import displacing, refuse, unmet
+from envsim.config.needs import DISPLACES, NEEDS
 from envsim.config.schema import changed, suggest
 from envsim.config.task import Arena, Task
 from envsim.errors import InputError
@@ -70,13 +70,9 @@ def fit(task: Task, state: State) -> tuple[Task, StaticConfig]:
         low, high = values.min().item(), values.max().item()
         if low < min(ends) * (1 - 1e-5) or high > max(ends) * (1 + 1e-5):
             changes[setting] = [min(low, *ends), max(high, *ends)]
-    if "agents.capacity" in changes:
-        changes["agents.capacities"] = []
-    if "payload.mass" in changes:
-        changes["payload.density"] = None
     if changes:
-        task = changed(task, changes)
-        refuse({setting: need for setting, need in unmet(NEEDS, task).items() if setting in changes.keys() & held})
+        task = changed(task, displacing(changes, DISPLACES))
+        refuse({setting: need for setting, need in unmet(NEEDS, task).items() if setting in changes})
     config = StaticConfig.of(task, tuple(observation_layout(task)))
     if config.obstacles_far_apart and not _far_apart(state):
         config = dataclasses.replace(config, obstacles_far_apart=False)

@@ -45,12 +45,17 @@ def _whole(value: Any) -> Any:
     return _number(value)
 
 
-def _as_pair(value: Any) -> Any:
-    if not isinstance(value, list | tuple):
-        return value, value
-    if len(value) != 2:
-        raise ValueError(f"expected one number or [lowest, highest], not {len(value)} numbers")
-    return value
+def one_or_pair(expected: str) -> BeforeValidator:
+    """Lets a single number stand for both of a pair. `expected` names the two forms in a refusal."""
+
+    def as_pair(value: Any) -> Any:
+        if not isinstance(value, list | tuple):
+            return value, value
+        if len(value) != 2:
+            raise ValueError(f"expected {expected}, not {len(value)} numbers")
+        return value
+
+    return BeforeValidator(as_pair)
 
 
 def _ascending(pair: tuple[float, float]) -> tuple[float, float]:
@@ -71,7 +76,7 @@ Positive = Annotated[Number, Field(gt=0)]
 NonNegative = Annotated[Number, Field(ge=0)]
 Share = Annotated[Number, Field(ge=0, le=1)]
 Seed = Annotated[Whole, Field(ge=0, lt=2**63)]
-Range = Annotated[tuple[T, T], BeforeValidator(_as_pair), AfterValidator(_ascending)]
+Range = Annotated[tuple[T, T], one_or_pair("one number or [lowest, highest]"), AfterValidator(_ascending)]
 """[lowest, highest], drawn uniformly. A single number is a range of one value."""
 
 

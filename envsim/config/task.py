@@ -17,6 +17,7 @@ from envsim.config.schema import (
     Whole,
     canonical,
     one_or_many,
+    one_or_pair,
     section,
     suggest,
 )
@@ -107,9 +108,14 @@ class Agents(Section):
     """Start region, in m from the arena's centre."""
 
     @property
+    def fixed_forces(self) -> tuple[float, ...]:
+        """`capacities`, repeated over the team. Empty where forces are drawn."""
+        return (self.capacities * self.count)[: self.count]
+
+    @property
     def mean_force(self) -> float:
         """Of the team at full action, in N."""
-        return statistics.fmean((self.capacities * self.count)[: self.count] or self.capacity)
+        return statistics.fmean(self.fixed_forces or self.capacity)
 
     @property
     def strongest_force(self) -> float:
@@ -302,17 +308,9 @@ class Arena(NamedTuple):
     depth: float
 
 
-def _as_sides(given: Any) -> Any:
-    if not isinstance(given, list | tuple):
-        return given, given
-    if len(given) != 2:
-        raise ValueError(f"expected one side or [width, depth], not {len(given)} numbers")
-    return given
-
-
 @section
 class Task(Section):
-    arena: Annotated[tuple[Length, Length], BeforeValidator(_as_sides)] = (3.0, 3.0)
+    arena: Annotated[tuple[Length, Length], one_or_pair("one side or [width, depth]")] = (3.0, 3.0)
     """[width, depth] in m, or one side of a square."""
     dt: Annotated[Number, Field(ge=0.001, le=1)] = 0.1
     """Duration of a step, in s."""

@@ -66,8 +66,7 @@ def step_aside(rng: RNG, state: State, region: Region) -> State:
 def draw_capacities(rng: RNG, agents: Agents, envs: int) -> Tensor:
     if not agents.capacities:
         return rng.uniform(*agents.capacity, agents.count, envs)
-    forces = (agents.capacities * agents.count)[: agents.count]
-    return torch.stack([rng.uniform(force, force, envs) for force in forces])
+    return torch.stack([rng.uniform(force, force, envs) for force in agents.fixed_forces])
 
 
 def draw_power(rng: RNG, agents: Agents, envs: int) -> Power:
