@@ -12,6 +12,8 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import register_pytree_node, tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
+from envsim.compile.views import views_as_addresses
+
 __all__ = ["register_pytree_node", "tree_flatten", "tree_leaves", "tree_map_only", "tree_unflatten"]
 
 TUNED_FOR = "2.13."
@@ -72,8 +74,9 @@ def build_package(
 
     patches: list[contextlib.AbstractContextManager] = [_library_folders_without_spaces(path.parent)]
     if torch.__version__.startswith(TUNED_FOR):
-        patches += [_without_alias_checks(), _vector_bitcasts(), _scratch_buffers_outside_loops()]
-        patches += [_batch_loop_outermost()] if has_batch_axis else []
+        patches += [_without_alias_checks(), _inline_vector_operations()]
+        patches += [_scratch_buffers_outside_loops(), _views_as_addresses()]
+        patches += [_batch_loop_outermost(), _vectors_along_the_batch()] if has_batch_axis else []
     with contextlib.ExitStack() as stack:
         for patch in patches:
             stack.enter_context(patch)
@@ -130,14 +133,45 @@ def _batch_loop_outermost() -> contextlib.AbstractContextManager:
     return mock.patch.object(ir.ComputedBuffer, "_apply_loop_reordering", staticmethod(reorder))
 
 
-def _vector_bitcasts() -> contextlib.AbstractContextManager:
-    """Inductor reads floats as integers one lane at a time. ATen has a cast for the whole vector, which is free."""
+def _vectors_along_the_batch() -> contextlib.AbstractContextManager:
+    """Inductor may vectorise along a table that all envs share, and must then add up the lanes for each env."""
+    from torch._inductor.codegen.cpp import TilingSelect
+    from torch._inductor.virtualized import V
+
+    def longest_loop(_: Any, bodies: Any, loops: Any, lanes: int) -> list[int]:
+        plain, reducing = max(loops, key=lambda sizes: len(sizes[1]))
+        lengths = [V.graph.sizevars.optimization_hint(size) for size in (*plain, *reducing)]
+        return [lengths.index(max(lengths)) if lengths else -1]
+
+    return mock.patch.object(TilingSelect, "_select_tiling_indices", longest_loop)
+
+
+def _inline_vector_operations() -> contextlib.AbstractContextManager:
+    """Inductor reads floats as integers one lane at a time. Its copysign is a call, which spills every register."""
     from torch._inductor.codegen.cpp import DTYPE_TO_CPP, CppVecOverrides
 
-    def cast(value: Any, dtype: torch.dtype, src_dtype: torch.dtype) -> str:
+    def to_dtype_bitcast(value: Any, dtype: torch.dtype, src_dtype: torch.dtype) -> str:
         return f"at::vec::cast<{DTYPE_TO_CPP[dtype]}>({value})"
 
-    return mock.patch.object(CppVecOverrides, "to_dtype_bitcast", staticmethod(cast))
+    def copysign(value: Any, sign: Any) -> str:
+        return f"{value}.abs() | ({sign} ^ {sign}.abs())"
+
+    return mock.patch.multiple(
+        CppVecOverrides, to_dtype_bitcast=staticmethod(to_dtype_bitcast), copysign=staticmethod(copysign)
+    )
+
+
+def _views_as_addresses() -> contextlib.AbstractContextManager:
+    from torch._inductor.codegen.cpp_wrapper_cpu import CppWrapperCpu
+
+    write = CppWrapperCpu.generate
+
+    def shortened(wrapper: Any, *options: Any) -> tuple[Any, Any]:
+        calls, kernels = write(wrapper, *options)
+        calls.value = views_as_addresses(calls.value)
+        return calls, kernels
+
+    return mock.patch.object(CppWrapperCpu, "generate", shortened)
 
 
 @contextlib.contextmanager

@@ -93,11 +93,12 @@ class Solver(NamedTuple):
         apart = Vec(apart.x + (index - index[:, None]) * 1e-8, apart.y)
         distance = (apart.dot(apart) + 1e-20).sqrt()
         # One division serves both the normal and the inverse effective mass.
-        scale = 1 / (distance * (split + split[:, None]))
+        inverse_effective_mass = split + split[:, None]
+        scale = 1 / (distance * inverse_effective_mass)
         normal_velocity = (touching - distance).relu() * self.params.per_h
         if self.config.contact_friction:
             limit = self.params.contact_friction * normal_velocity
-            slip = apart.cross(velocity - velocity[:, None]) / distance
+            slip = apart.cross(velocity - velocity[:, None]) * (scale * inverse_effective_mass)
             change = Vec(normal_velocity * scale, _within(-slip, limit) * scale).rotate(apart)
         else:
             change = apart * (normal_velocity * scale)

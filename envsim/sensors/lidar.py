@@ -22,6 +22,7 @@ from envsim.world import World
 
 HIT_CLASSES = ("nothing", "payload", "agent", "obstacle", "wall")
 SIGN_BIT = -(2**31)
+GAP = 16  # floats after each row of a table. Rows that lay a multiple of 4 kB apart would evict each other from the cache
 
 
 class Scan(NamedTuple):
@@ -43,23 +44,23 @@ def from_rank(ranks: Tensor) -> Tensor:
 class Faces(NamedTuple):
     """Convex parts, by `geometry.rays`."""
 
-    table: Tensor  # [x and y of each gradient, parts, agents, 1, envs]
+    table: Tensor  # [x and y of each gradient, parts, agents, 1, envs + GAP]
 
     def cast(self, rays: Vec, agents: int) -> tuple[Tensor, Tensor]:
         def hit(bounds: list[Tensor]) -> Tensor:
             # As integers, the positive floats keep their order, and any negative one lies below them.
             return rank(1 / greatest(functools.reduce(torch.minimum, bounds)).view(torch.float32))
 
-        rows = self.table.unbind()
+        rows = self.table[..., :-GAP].unbind()
         bounds = [rays.dot(gradient).view(torch.int32) for gradient in map(Vec, rows[::2], rows[1::2])]
         return hit(bounds), hit([bound ^ SIGN_BIT for bound in bounds])
 
 
 class Discs(NamedTuple):
-    table: Tensor  # [3, discs, agents, 1, envs]: x and y from the agent; the radius squared, or -1 for no disc
+    table: Tensor  # [3, discs, agents, 1, envs + GAP]: x and y from the agent; the radius squared, or -1 for no disc
 
     def cast(self, rays: Vec, agents: int) -> tuple[Tensor, Tensor]:
-        x, y, radius_squared = self.table.unbind()
+        x, y, radius_squared = self.table[..., :-GAP].unbind()
         ahead, behind = _enter_discs(Vec(x, y), radius_squared, rays)
         return least(ahead), least(behind)
 
@@ -67,12 +68,12 @@ class Discs(NamedTuple):
 class Teammates(NamedTuple):
     """With the team listed again after the phantoms, the discs that follow an agent are all but itself."""
 
-    ring: Tensor  # [3, agents + phantoms + agents, envs]: x, y, radius squared
+    ring: Tensor  # [3, agents + phantoms + agents, envs + GAP]: x, y, radius squared
 
     def cast(self, rays: Vec, agents: int) -> tuple[Tensor, Tensor]:
-        _, listed, envs = self.ring.shape
+        _, listed, row = self.ring.shape
         x, y, radius_squared = self.ring.as_strided(
-            (3, listed - agents, agents, 1, envs), (listed * envs, envs, envs, 0, 1)
+            (3, listed - agents, agents, 1, row - GAP), (listed * row, row, row, 0, 1)
         )
         ahead, behind = _enter_discs(Vec(x[1:] - x[0], y[1:] - y[0]), radius_squared[1:], rays)
         return ahead.amin(0), behind.amin(0)
@@ -148,7 +149,7 @@ def _classes(targets: list[Target], hits: Sequence[Tensor], nearest: Tensor) -> 
 def _bodies(kind: str, bodies: Bodies, origin: Vec, has_discs: bool) -> list[Target]:
     def table(*rows: Tensor) -> Tensor:
         """From [agents, parts, bodies, envs], as the loop over rays reads them."""
-        return torch.stack([row.flatten(1, 2).transpose(0, 1)[:, :, None] for row in rows])
+        return _with_gaps(torch.stack([row.flatten(1, 2).transpose(0, 1)[:, :, None] for row in rows]))
 
     def anywhere(inside: Tensor) -> Tensor:
         return torch.where(inside, 1.0, 0.0).sum((1, 2))
@@ -171,7 +172,7 @@ def _teammates(state: State) -> Target:
     phantoms = state.phantoms.position(state.payloads)
     rows = zip([*origin, radius_squared], [*phantoms, radius_squared[0].expand_as(phantoms.x)], strict=True)
     ring = torch.cat([block for own, others in rows for block in (own, others, own)]).unflatten(0, (3, -1))
-    return Target("agent", Teammates(ring), around)
+    return Target("agent", Teammates(_with_gaps(ring)), around)
 
 
 def _walls(wall: Vec, origin: Vec) -> Target:
@@ -179,4 +180,8 @@ def _walls(wall: Vec, origin: Vec) -> Target:
     zero = torch.zeros_like(origin.x)
     right, top, left, bottom = (1 / gap.clamp(min=1e-9) for gap in (*(wall - origin), *(wall + origin)))
     table = torch.stack([right, -left, zero, zero, zero, zero, top, -bottom]).unflatten(0, (2, 4))[..., None, :]
-    return Target("wall", Faces(table), None)
+    return Target("wall", Faces(_with_gaps(table)), None)
+
+
+def _with_gaps(table: Tensor) -> Tensor:
+    return torch.cat([table, table.new_zeros(*table.shape[:-1], GAP)], -1)
