@@ -20,6 +20,7 @@ from envsim.config.task import Arena, Task
 from envsim.devices import usable_device
 from envsim.editing import Envs
 from envsim.errors import InputError
+from envsim.scene.disturbances import UNDISTURBED, Disturbances
 from envsim.scene.spawning import Spawner
 from envsim.state import State
 from envsim.stepper import Stepper
@@ -64,9 +65,8 @@ class Env:
         seed: int = 0,
         device: torch.device | str = "cpu",
         compile: Mode = True,
-        phantoms: int = 0,
+        disturbances: Disturbances = UNDISTURBED,
         extras: Extras = NO_EXTRAS,
-        noise_skew: float = 1,
     ) -> None:
         if not isinstance(num_envs, numbers.Integral) or num_envs < 1:
             raise InputError(f"num_envs must be a whole number of at least 1, not {num_envs!r}")
@@ -76,12 +76,12 @@ class Env:
         self.observation_size: int = observation_size(task)
         self.device: torch.device = usable_device(device)
         self._compile: Mode = compile
-        self._phantoms: int = phantoms
+        self._disturbances: Disturbances = disturbances
         self._extras: Extras = extras
         self._check_memory(eager=not compile)
         extras.check(task)
         _keep_heap_warm()
-        self._spawner: Spawner = Spawner(task, num_envs, seed, self.device, phantoms, noise_skew)
+        self._spawner: Spawner = Spawner(task, num_envs, seed, self.device, disturbances)
         self.arena: Arena = self._spawner.regions.arena  # random obstacles may have grown it
         self._friction_scale: float = 1.0
         self._stepper: Stepper | None = None
@@ -89,7 +89,8 @@ class Env:
         self._spare: State | None = None
         self._steps_to_refill: int = 0
         self._edits: int | None = None  # to the state, in place, that are known. None until it is handed out
-        self._specialise(task, StaticConfig.of(task, tuple(observation_layout(task))))
+        self._as_made: tuple[Task, StaticConfig] = task, StaticConfig.of(task, tuple(observation_layout(task)))
+        self._specialise(*self._as_made)
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy's tensors count their edits afresh."""
@@ -129,7 +130,8 @@ class Env:
             self._spawner.seed(seed)
         if chosen is None:
             self._state, self._spare, self._edits = self._spawner.take(self.num_envs), None, None
-            self._specialise(self.task, StaticConfig.of(self.task, self.world.config.observations))
+            if (self._solved_task, self.world.config) != self._as_made:  # a state set by hand has widened them
+                self._specialise(*self._as_made)
         elif len(chosen):
             self._adopt(self.state.scatter(chosen, self._spawner.take(len(chosen))))
         return self.observe()
@@ -162,11 +164,7 @@ class Env:
         stepper, actions = self._ready(), self._checked(actions)
         before, spare = self._current(), self._spare if self._spare and self._steps_to_refill else self._refill()
         scored, after, obs = stepper(self.world, before, actions, spare)
-        self._state, self._edits, self._steps_to_refill = (
-            after,
-            None,
-            self._steps_to_refill - 1,
-        )
+        self._state, self._edits, self._steps_to_refill = after, None, self._steps_to_refill - 1
         return Step(
             self._extras.observed(self.task, obs.permute(2, 0, 1), after),
             self._extras.rewarded(scored.reward.t(), before, scored.state),
@@ -205,6 +203,8 @@ class Env:
 
     def _specialise(self, task: Task, config: StaticConfig) -> None:
         self.world: World = World.of(task, config, self.arena, self.device, self._friction_scale)
+        if self._disturbances.has_lidar_errors:
+            self.world = self.world._replace(noisy_lidar=torch.ones_like(self.world.noisy_lidar))
         self._solved_task = task
         if self._stepper and self._stepper.config != config:
             self._stepper = None
@@ -242,7 +242,7 @@ class Env:
         return (actions.detach() if actions.requires_grad else actions).contiguous()
 
     def _check_memory(self, eager: bool) -> None:
-        needed = step_bytes(self.task, self.num_envs, self._phantoms, eager)
+        needed = step_bytes(self.task, self.num_envs, self._disturbances.phantoms, eager)
         check_memory(needed, f"{self.num_envs:,} envs of {self.num_agents} agents", "Use fewer envs.")
 
 

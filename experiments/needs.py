@@ -31,7 +31,7 @@ def _senses_teammates(task: Task) -> bool:
 def _noisier(error: str) -> Need:
     def is_met(recipe: Recipe) -> bool:
         most = getattr(recipe.aids, f"lidar_{error}")
-        return any(task.observation.has_lidar and getattr(task.lidar, error)[1] < most for task in tasks_of(recipe))
+        return any(task.observation.has_lidar and getattr(task.lidar, error)[0] < most for task in tasks_of(recipe))
 
     return Need(
         f"a lidar with less task.lidar.{error} than that", (f"task.lidar.{error}", "task.observation.kind"), is_met
@@ -47,6 +47,18 @@ _GRAPH = Need("a consensus.graph", ("consensus.graph",), lambda recipe: recipe.c
 _LIDAR = Need(
     "a task.observation.kind with a lidar", ("task.observation.kind",), lambda recipe: recipe.task.observation.has_lidar
 )
+
+_PHANTOMS = Need(
+    "a lidar with task.lidar.sees_agents, or task.observation.kind neighbours",
+    ("task.observation.kind", "task.lidar.sees_agents"),
+    lambda recipe: any(_senses_teammates(task) for task in tasks_of(recipe)),
+)
+
+
+def _is_disturbed(recipe: Recipe) -> bool:
+    has_phantoms = recipe.aids.phantoms > 0 and _PHANTOMS.is_met(recipe)
+    return has_phantoms or any(_noisier(error).is_met(recipe) for error in ("noise", "dropout"))
+
 
 NEEDS = {
     "learner": Need("no stages beside it", ("stages",), lambda recipe: not recipe.stages),
@@ -81,11 +93,12 @@ NEEDS = {
     "ppo.reward_scale": _REWARD,
     "ppo.reward_sharing": _REWARD.or_off,
     "ppo.critic_warmup": _PPO.or_off,
-    "aids.phantoms": Need(
-        "a lidar with task.lidar.sees_agents, or task.observation.kind neighbours",
-        ("task.observation.kind", "task.lidar.sees_agents"),
-        lambda recipe: any(_senses_teammates(task) for task in tasks_of(recipe)),
-    ).or_off,
+    "aids.phantoms": _PHANTOMS.or_off,
+    "aids.share": Need(
+        "aids.phantoms, aids.lidar_noise or aids.lidar_dropout to have an effect",
+        ("aids.phantoms", "aids.lidar_noise", "aids.lidar_dropout", *_PHANTOMS.switches),
+        _is_disturbed,
+    ),
     "aids.friction_ramp": Need(
         "a task.payload.friction above 0",
         ("task.payload.friction",),

@@ -49,8 +49,9 @@ class Network(Section):
     """Rounds of messages in each step."""
     actor: Literal["shared", "separate", "central"] = "shared"
     """One network for every agent, one for each, or one controller that reads and drives the whole team."""
-    critic: Literal["local", "central", "state"] = "local"
-    """PPO's critic sees one agent's observation (IPPO), the whole team's (MAPPO), or also the true state."""
+    critic: Literal["auto", "local", "central", "state"] = "auto"
+    """PPO's critic sees one agent's observation (IPPO), the whole team's (MAPPO), or also the true state. `auto` is
+    `state` for a shared actor that PPO trains on one task, and otherwise `local`."""
     forces: Annotated[Whole, Field(ge=0, le=64)] = 0
     """For VDN: the actor picks one of this many directions, or rest. 0 is a continuous action."""
     initial_std: Positive = 1.0
@@ -72,7 +73,7 @@ class Network(Section):
 class PPO(Section):
     """The budget, the optimiser and the discount here serve every learner."""
 
-    iterations: Annotated[Count, Field(le=10_000_000)] = 150
+    iterations: Annotated[Count, Field(le=10_000_000)] = 80
     """Rounds of collecting and updating."""
     num_envs: Count = 512
     """Envs that step together."""
@@ -82,19 +83,19 @@ class PPO(Section):
     """Passes over each rollout, or as many rows drawn from the replay buffer."""
     minibatch: Count = 512
     """Team frames per update. A team frame is one step of one env, with all its agents."""
-    learning_rate: Positive = 4e-3
+    learning_rate: Positive = 6e-3
     """Of the one Adam that serves actor and critic."""
     anneal: bool = True
     """Lowers the learning rate linearly to 0."""
     gamma: Share = 0.99
     """Discount per step."""
-    gae_lambda: Share = 0.92
+    gae_lambda: Share = 0.75
     """Trades the bias of advantages against their variance."""
     clip: Positive = 0.2
     """How far the probability ratio may move from 1."""
     value_coefficient: NonNegative = 0.5
     """Weight of the critic's squared error."""
-    entropy_coefficient: Number = 0.012
+    entropy_coefficient: Number = 0.02
     """Weight of the entropy bonus."""
     max_grad_norm: Positive = 1.0
     """The gradient of actor and critic together is clipped to this length."""
@@ -121,21 +122,16 @@ class PPO(Section):
 class Aids(Section):
     """Changes to the task that hold in training only."""
 
-    phantoms: Annotated[Whole, Field(ge=0, le=256)] = 32
+    phantoms: Annotated[Whole, Field(ge=0, le=256)] = 44
     """Up to this many discs stop rays but touch nothing, so that the policy learns about crowds."""
     lidar_noise: NonNegative = 0.02
-    """Each agent's lidar noise is drawn per episode, from the task's least up to this, in m. Most draws are small."""
-    lidar_dropout: Share = 0.03
-    """Likewise its share of lost rays, which is drawn uniformly."""
+    """Each agent's lidar noise is drawn per episode, from the task's own up to this, in m."""
+    lidar_dropout: Share = 0.08
+    """Likewise its share of lost rays."""
+    share: Annotated[Share, Field(gt=0)] = 0.7
+    """Of the episodes that get phantoms. Three in four of those get the lidar errors too. The others teach speed."""
     friction_ramp: Range[Share] = (0.2, 0.6)
     """Shares of the run between which floor friction rises from zero, so that a lone push earns something at first."""
-
-    def applied_to(self, task: Task) -> Task:
-        """The task as training plays it."""
-        if not task.observation.has_lidar:
-            return task
-        ranges = {"noise": (task.lidar.noise, self.lidar_noise), "dropout": (task.lidar.dropout, self.lidar_dropout)}
-        return overlaid(task, {f"lidar.{name}": [low, max(high, most)] for name, ((low, high), most) in ranges.items()})
 
     def friction_scale(self, progress: float) -> float:
         start, end = self.friction_ramp
@@ -223,7 +219,7 @@ class Recipe(Section):
             raise ValueError("learner vdn, and no other, needs network.forces; the vdn preset sets both")
         if self.consensus.graph != "none" and network.actor != "separate":
             raise ValueError("consensus.graph needs network.actor separate; the dinno preset sets both")
-        if self.mix and (network.reads_team or network.critic != "local" or learners & {"maddpg", "vdn"}):
+        if self.mix and (network.reads_team or self.critic != "local" or learners & {"maddpg", "vdn"}):
             raise ValueError("a mix trains agents one by one: it needs a shared actor, a local critic and no GNN")
         if self.mix and self.ppo.reward_sharing:
             raise ValueError("a mix trains agents one by one, so it cannot have ppo.reward_sharing")
@@ -232,6 +228,14 @@ class Recipe(Section):
     @property
     def all_stages(self) -> tuple[Stage, ...]:
         return self.stages or (Stage(self.learner),)
+
+    @property
+    def critic(self) -> str:
+        """`network.critic`, with `auto` settled."""
+        if self.network.critic != "auto":
+            return self.network.critic
+        is_ppo = all(stage.learner == "ppo" for stage in self.all_stages)
+        return "state" if is_ppo and self.network.actor == "shared" and not self.mix else "local"
 
     @property
     def group_tasks(self) -> list[Task]:

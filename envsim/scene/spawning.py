@@ -12,6 +12,7 @@ from envsim.geometry.library import ShapeLibrary
 from envsim.geometry.vec import Vec
 from envsim.rng import RNG
 from envsim.scene import teams
+from envsim.scene.disturbances import Disturbances, disturbed
 from envsim.scene.regions import goal_clearance, plan_regions
 from envsim.scene.scenery import MapScenery, RandomScenery
 from envsim.state import State
@@ -23,12 +24,8 @@ FEWEST_VALID = 0.01  # share of the layouts drawn
 
 
 class Spawner:
-    def __init__(
-        self, task: Task, num_envs: int, seed: int, device: torch.device, phantoms: int, noise_skew: float = 1
-    ) -> None:
-        """Lidar noise is drawn from its range by a uniform number to the power of `noise_skew`."""
-        self._noise_skew = noise_skew
-        self._task, self._phantoms, self._device = task, phantoms, device
+    def __init__(self, task: Task, num_envs: int, seed: int, device: torch.device, disturbances: Disturbances) -> None:
+        self._task, self._disturbances, self._device = task, disturbances, device
         self.regions = plan_regions(task)
         self._scenery = (MapScenery if task.obstacles.map else RandomScenery)(task, self.regions, device)
         self._may_overlap = not self.regions.in_a_row or (
@@ -62,11 +59,7 @@ class Spawner:
             some = min(count, self._left)
             taken.append(self._stock.select(slice(self._left - some, self._left)))
             count, self._left = count - some, self._left - some
-        if len(taken) == 1:
-            return taken[0]
-        return State(
-            {name: torch.cat([each.tensors[name] for each in taken], -1) for name in taken[0].tensors}, self._shapes
-        )
+        return taken[0] if len(taken) == 1 else State.joined(taken)
 
     def fork(self) -> "Spawner":
         """A spawner that goes on as this one would, and leaves it alone."""
@@ -160,10 +153,6 @@ class Spawner:
             "lidar_dropout": task.lidar.dropout,
         }
         properties = {name: self._rngs["properties"].uniform(*limits, *team) for name, limits in ranges.items()}
-        least, most = task.lidar.noise
-        if least < most:
-            share = (properties["lidar_noise"] - least).relu() / (most - least)
-            properties["lidar_noise"] = least + (most - least) * share**self._noise_skew
         state = state.replace(
             agents=parts.Motion(position, Vec(zero, zero)),
             agent_properties=parts.AgentProperties(capacity=teams.draw_capacities(rng, agents, envs), **properties),
@@ -175,7 +164,4 @@ class Spawner:
         if agents.delay:
             idle = zero.expand(agents.delay, *team)
             state = state.replace(pending=parts.Pending(Vec(idle, idle)))
-        payload_radius = state.payload_radii.bounding[0]
-        return state.replace(
-            phantoms=teams.draw_phantoms(rng, task, self.regions.agents, self._phantoms, payload_radius)
-        )
+        return disturbed(self._rngs["properties"], state, task, self.regions.agents, self._disturbances)

@@ -1,24 +1,21 @@
-"""Draws teams: where the agents start, what they are like, and the phantoms around them."""
+"""Draws teams: where the agents start, and what they are like."""
 
 import math
 
 import torch
 from torch import Tensor
 
-from envsim.config.task import Agents, Task
+from envsim.config.task import Agents
 from envsim.geometry.vec import Vec
-from envsim.parts import Motion, Phantoms, Power
+from envsim.parts import Motion, Power
 from envsim.rng import RNG
 from envsim.scene.regions import Region, Regions
 from envsim.scene.scenery import draw_point
 from envsim.state import State
 
 NEVER = 1e30
-FAR = 1e3  # m
 ROUNDS = 40  # of new places for agents that stand on something
 HOPELESS = 200  # agents, of whom not one finds a place in a round
-PHANTOM_SPREAD = 0.5  # m beyond the payload
-PHANTOM_RADIUS = 0.02  # m. Larger ones are rarer, so that they cover no more floor and never wall the payload in
 
 
 def draw_positions(rng: RNG, agents: Agents, regions: Regions, envs: int) -> Vec:
@@ -79,24 +76,6 @@ def draw_power(rng: RNG, agents: Agents, envs: int) -> Power:
         fails_at = torch.where(fails, rng.uniform(*agents.failure_steps, *team), fails_at)
     battery = rng.uniform(*(agents.battery or (NEVER, NEVER)), *team)
     return Power(battery, torch.ones_like(battery), fails_at)
-
-
-def draw_phantoms(rng: RNG, task: Task, region: Region, count: int, payload_radius: Tensor) -> Phantoms:
-    """Each env gets from none to all of them; the others wait beyond any lidar's range.
-
-    Some crowd the payload and move with it. Some stay where agents start, or a policy learns to chase crowds.
-    """
-    envs = len(payload_radius)
-    if not count:  # a lone agent gets one far away, since the lidar needs some disc to look for
-        far = payload_radius.new_full((1 if task.agents.count == 1 else 0, envs), FAR)
-        return Phantoms(Vec(far, far), torch.zeros_like(far))
-    shape, rarity = (count, envs), min(1.0, (PHANTOM_RADIUS / task.agents.radius[1]) ** 2)
-    present = rng.uniform(0, 1, *shape) < rarity * rng.uniform(0, 1, envs) ** 1.5
-    follows = rng.uniform(0, 1, *shape) < rng.uniform(0, 1, envs)
-    distance = payload_radius + task.agents.radius[1] - PHANTOM_RADIUS + PHANTOM_SPREAD * rng.uniform(0, 1, *shape) ** 2
-    around = Vec.at_angle(rng.uniform(0, 2 * math.pi, *shape)) * distance
-    place = Vec.where(follows, around, draw_point(rng, region, *shape))
-    return Phantoms(Vec(torch.where(present, place.x, FAR), place.y), follows.float())
 
 
 def _rank(values: Tensor) -> Tensor:

@@ -22,7 +22,7 @@ from envsim.world import World
 
 HIT_CLASSES = ("nothing", "payload", "agent", "obstacle", "wall")
 SIGN_BIT = -(2**31)
-GAP = 16  # floats after each row of a table. Rows that lay a multiple of 4 kB apart would evict each other from the cache
+GAP = 16  # floats after each row of a table. Rows a multiple of 4 kB apart would evict each other from the cache
 
 
 class Scan(NamedTuple):

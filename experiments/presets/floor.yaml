@@ -1,5 +1,3 @@
-# The studies' recipe on a real floor. Friction rises from zero over the first part of the run (aids.friction_ramp).
-base: studies
+# The default recipe on a real floor. Friction rises from zero over the first part of the run (aids.friction_ramp).
 task: floor
-ppo:
-  iterations: 400
+ppo.iterations: 250

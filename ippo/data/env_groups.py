@@ -9,11 +9,10 @@ from envsim.compile.compiled import Mode
 from envsim.config.task import Task
 from envsim.env import Env
 from envsim.rng import derive_seed
+from envsim.scene.disturbances import Disturbances
 from envsim.terms.extras import Extras
 from ippo.policy import check_fits
 from ippo.settings import Recipe
-
-NOISE_SKEW = 3  # of aids.lidar_noise: with most lidars nearly exact, a policy learns sooner and ends faster
 
 
 class EnvGroups:
@@ -22,9 +21,10 @@ class EnvGroups:
     def __init__(self, recipe: Recipe, num_envs: int, seed: int, extras: Extras) -> None:
         def make(task: Task, count: int, purpose: str, compile: Mode) -> Env:
             check_fits(recipe.task, recipe.network, task)
-            played, own_seed = recipe.aids.applied_to(task), derive_seed(seed, purpose)
-            skew = NOISE_SKEW if played.lidar.noise != task.lidar.noise else 1
-            return Env(played, count, own_seed, recipe.device, compile, recipe.aids.phantoms, extras, skew)
+            aids = recipe.aids
+            errors = (aids.lidar_noise, aids.lidar_dropout) if task.observation.has_lidar else (0, 0)
+            disturbances = Disturbances(aids.phantoms, *errors, aids.share)
+            return Env(task, count, derive_seed(seed, purpose), recipe.device, compile, disturbances, extras)
 
         self.is_mixed = bool(recipe.mix)
         self.envs = [] if self.is_mixed else [make(recipe.task, num_envs, "training", recipe.compile)]

@@ -14,9 +14,8 @@ TOTALS = ("count", "delivery_rate", "length", "energy")  # then each reward term
 
 def episode_totals(steps: Sequence[tuple[Tensor, State]]) -> Tensor:
     """From each step's flags of the envs that ended, and its final state. Totals can be summed over processes."""
-    ended, states = torch.cat([flags for flags, _ in steps]), [state for _, state in steps]
-    tallies = {name: torch.cat([state.tensor(name) for state in states], -1) for name in ("episode", "returns")}
-    ends = State(tallies, states[0].shapes)
+    ended = torch.cat([flags for flags, _ in steps])
+    ends = State.joined([state for _, state in steps], only=("episode", "returns"))
     episode = ends.episode
     rows = torch.stack(
         [torch.ones_like(episode.steps), episode.success, episode.steps, episode.energy, *ends.returns.sums]

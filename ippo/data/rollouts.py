@@ -42,20 +42,18 @@ class Rollout(NamedTuple):
         return torch.where(truncated, at_timeout[self.window], values[1:])
 
 
-class NetworkInput(NamedTuple):
-    """What the networks are shown at one moment. Each is [envs, agents, size], and the last two are often empty."""
+class Snapshot(NamedTuple):
+    """What the networks are shown at one step."""
 
-    obs: Tensor
-    memory: Tensor
-    privileged: Tensor
+    obs: Tensor  # [envs, agents, size]
+    memory: Tensor  # the same, and often empty
+    state: State | None  # for a privileged critic
 
-    def arguments(self) -> tuple[Tensor, ...]:
-        """Of `explore`, which takes the observations as the simulator lays them out."""
-        return self.obs.permute(1, 2, 0).contiguous(), self.memory.contiguous(), self.privileged.contiguous()
-
-    def where(self, chosen: Tensor, other: "NetworkInput") -> "NetworkInput":
+    def where(self, chosen: Tensor, other: "Snapshot") -> "Snapshot":
         """With the envs of `other` where `chosen`, [envs], is true."""
-        return NetworkInput(*(torch.where(chosen[:, None, None], *pair) for pair in zip(other, self, strict=True)))
+        each = chosen[:, None, None]
+        obs, memory = torch.where(each, other.obs, self.obs), torch.where(each, other.memory, self.memory)
+        return Snapshot(obs, memory, self.state.where(chosen, other.state) if self.state and other.state else None)
 
 
 class Exploration(NamedTuple):
@@ -65,17 +63,14 @@ class Exploration(NamedTuple):
     axis: Tensor  # [2, envs, agents], of that frame
 
 
-def explore(
-    actor: Actor, obs: Tensor, memory: Tensor, privileged: Tensor, noise: Tensor, *weights: Tensor
-) -> Exploration:
-    """Matmuls take the dtype of `weights`."""
+def explore(actor: Actor, obs: Tensor, memory: Tensor, noise: Tensor, *weights: Tensor) -> Exploration:
+    """`obs` is as the simulator lays it out, [agents, size, envs]. Matmuls take the dtype of `weights`."""
     # With the envs as the last axis of the batch, the features are worked out along the memory of `obs`.
     inputs, axis = actor.inputs(obs.mT, memory.transpose(0, 1))
     inputs, axis = materialise(inputs.transpose(0, 1).to(weights[0].dtype)), Vec(axis.x.T, axis.y.T)
     names = [name for name, _ in actor.mean.named_parameters()]
     outputs = torch.func.functional_call(actor.mean, dict(zip(names, weights, strict=True)), (inputs,))
     action = actor.choose(outputs, noise)
-    inputs = torch.cat([inputs, privileged.to(inputs.dtype)], -1) if privileged.shape[-1] else inputs
     return Exploration(inputs, action, actor.in_world(action, axis), axis.stack())
 
 
@@ -111,18 +106,18 @@ class Collector:
         teacher: Callable[[], Policy] | None,
     ) -> None:
         self._groups, self._actor, self._rng, self._dtype, self._teacher = groups, actor, rng, dtype, teacher
-        self._steps, privileged = recipe.ppo.rollout_steps, privileged_size(recipe.task, recipe.network)
+        self._steps, self._privileged_size = recipe.ppo.rollout_steps, privileged_size(recipe)
         self.explore = Compiled("explore", functools.partial(explore, actor), recipe.compile)
-        sizes = actor.observation_size, actor.memory_size, privileged
-        self._blank = NetworkInput(*(torch.zeros(*groups.shape, size, device=groups.device) for size in sizes))
-        self.blank_inputs = self._blank.obs.new_zeros(*groups.shape, actor.input_size + privileged, dtype=dtype)
-        self._now: NetworkInput | None = None
+        sizes = actor.observation_size, actor.memory_size, actor.input_size + self._privileged_size
+        obs, memory, inputs = (torch.zeros(*groups.shape, size, device=groups.device) for size in sizes)
+        self._blank, self.blank_inputs = Snapshot(obs, memory, None), inputs.to(dtype)
+        self._now: Snapshot | None = None
         self._teachers: Teachers | None = None
 
     def example_arguments(self) -> tuple[Tensor, ...]:
-        return *self._blank.arguments(), self._blank.obs[..., :2].contiguous(), *self._weights()
+        return _arguments(self._blank, self._blank.obs[..., :2].contiguous(), self._weights())
 
-    def begin(self) -> NetworkInput:
+    def begin(self) -> Snapshot:
         if self._now is None:
             envs = self._groups.envs
             self._now = self._see([env.reset() for env in envs], self._blank.memory, envs[0].state)
@@ -135,14 +130,16 @@ class Collector:
         noise = self._rng.normal(self._steps, *groups.shape, 2) * self._actor.log_std.exp()
         # An env times out at most once in max_steps steps, so one final input per such window is all to keep.
         shortest = min(env.task.max_steps for env in envs)
-        at_timeout = [self._blank] * math.ceil(self._steps / shortest)
-        inputs = self.blank_inputs.new_empty(self._steps + 1, *self.blank_inputs.shape)
+        at_timeout, size = [now] * math.ceil(self._steps / shortest), self._actor.input_size
+        inputs = self.blank_inputs.new_empty(self._steps + 1 + len(at_timeout), *self.blank_inputs.shape)
+        states = []
         actions, rewards, terminated, truncated = [], [], [], []
         ends: list[list[tuple[Tensor, State]]] = [[] for _ in envs]
         teachers = self._appoint_teachers(teaching)
 
         for index, own_noise in enumerate(noise):
-            inputs[index], action, world_action, axis = self.explore(*now.arguments(), own_noise, *weights)
+            inputs[index, ..., :size], action, world_action, axis = self.explore(*_arguments(now, own_noise, weights))
+            states.append(now.state)
             if teachers:
                 taught = teachers.act(now.obs)
                 action = Vec(*taught.unbind(-1)).inverse_rotate(Vec(*axis)).stack(-1)
@@ -168,17 +165,19 @@ class Collector:
             now = self._see([step.obs for step in steps], memory, envs[0].state)
 
         self._now = now
-        inputs[-1], *timeout_inputs = (
-            self.explore(*last.arguments(), noise[0], *weights)[0] for last in (now, *at_timeout)
-        )
+        for index, last in enumerate([now, *at_timeout], self._steps):
+            inputs[index, ..., :size] = self.explore(*_arguments(last, noise[0], weights))[0]
+            states.append(last.state)
+        if self._privileged_size:  # for all steps at once, since no action depends on it
+            inputs[..., size:] = privileged_observation([state for state in states if state])
         return Rollout(
-            inputs=inputs,
+            inputs=inputs[: self._steps + 1],
             actions=torch.stack(actions),
             noise=noise,
             rewards=torch.stack(rewards),
             terminated=torch.stack(terminated),
             truncated=torch.stack(truncated),
-            timeout_inputs=torch.stack(timeout_inputs),
+            timeout_inputs=inputs[self._steps + 1 :],
             window=torch.arange(self._steps, device=groups.device) // shortest,
             episodes=torch.stack([episode_totals(group) for group in ends]),
         )
@@ -198,10 +197,9 @@ class Collector:
     def _weights(self) -> list[Tensor]:
         return [weights.detach().to(self._dtype, copy=True).contiguous() for weights in self._actor.mean.parameters()]
 
-    def _see(self, obs: Sequence[Tensor], memory: Tensor, state: State) -> NetworkInput:
+    def _see(self, obs: Sequence[Tensor], memory: Tensor, state: State) -> Snapshot:
         """A mix has no privileged critic, so the first group's state is all that it takes."""
-        privileged = privileged_observation(state) if self._blank.privileged.numel() else self._blank.privileged
-        return NetworkInput(self._groups.join(obs), memory, privileged)
+        return Snapshot(self._groups.join(obs), memory, state if self._privileged_size else None)
 
     def _appoint_teachers(self, teaching: Teaching) -> Teachers | None:
         if teaching == "none":
@@ -210,3 +208,8 @@ class Collector:
             assert self._teacher is not None
             self._teachers = Teachers(self._teacher, self._groups)
         return self._teachers
+
+
+def _arguments(now: Snapshot, noise: Tensor, weights: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    """Of `explore`."""
+    return now.obs.permute(1, 2, 0).contiguous(), now.memory.contiguous(), noise, *weights

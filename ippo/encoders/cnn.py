@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ippo.encoders.encoder import CODE, SetEncoder
+from ippo.encoders.encoder import CODE, Inputs, SetEncoder
 from ippo.models.bodies import KINDS, PLACE_LIMIT
 from ippo.models.layers import MLP
 from ippo.settings import Network
@@ -15,8 +15,8 @@ CHANNELS = KINDS + 2, 8, 16  # first: how much of each kind is in a cell, and it
 class GridCNN(SetEncoder):
     """Cells are finer near the agent. Each body is spread over the four nearest, so its exact place survives."""
 
-    def __init__(self, inputs: int, places: int, network: Network) -> None:
-        super().__init__(inputs, places, network)
+    def __init__(self, inputs: Inputs, network: Network) -> None:
+        super().__init__(inputs, network)
         self.first, self.second = (
             MLP([4 * CHANNELS[0], CHANNELS[1]], gain=2),
             MLP([4 * CHANNELS[1], CHANNELS[2]], gain=2),

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from ippo.encoders.encoder import CODE, SetEncoder
+from ippo.encoders.encoder import CODE, Inputs, SetEncoder
 from ippo.models.bodies import BODY_INPUTS, KINDS
 from ippo.models.layers import MLP
 from ippo.settings import Network
@@ -11,8 +11,8 @@ from ippo.settings import Network
 class DeepSets(SetEncoder):
     """A sum over bodies, which no order and no padding can change. The layers after the encoder read the sum."""
 
-    def __init__(self, inputs: int, places: int, network: Network) -> None:
-        super().__init__(inputs, places, network)
+    def __init__(self, inputs: Inputs, network: Network) -> None:
+        super().__init__(inputs, network)
         self.by_kind = nn.ModuleList(MLP([BODY_INPUTS - KINDS, CODE, CODE], network.activation) for _ in range(KINDS))
 
     def encode(self, bodies: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """The interface of encoders."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
@@ -9,12 +11,20 @@ from ippo.settings import Network
 CODE = 32  # numbers that a set of bodies, or a message, is reduced to
 
 
-class Encoder(nn.Module):
-    """Inputs [..., inputs] to [..., size]. The first inputs are `places` bodies. This base passes all through."""
+class Inputs(NamedTuple):
+    """What a network reads."""
 
-    def __init__(self, inputs: int, places: int, network: Network) -> None:
+    size: int
+    newest: int  # how many come from the present observation. Memory, and what only a critic sees, follow them
+    places: int  # for bodies, which come first
+
+
+class Encoder(nn.Module):
+    """Inputs [..., inputs] to [..., size]. This base passes all through."""
+
+    def __init__(self, inputs: Inputs, network: Network) -> None:
         super().__init__()
-        self.size, self._places = inputs, places
+        self.size, self._places = inputs.size, inputs.places
 
     def forward(self, inputs: Tensor) -> Tensor:
         return inputs
@@ -23,8 +33,9 @@ class Encoder(nn.Module):
 class SetEncoder(Encoder):
     """Replaces the bodies with CODE numbers."""
 
-    def __init__(self, inputs: int, places: int, network: Network) -> None:
-        super().__init__(inputs - places * BODY_INPUTS + CODE, places, network)
+    def __init__(self, inputs: Inputs, network: Network) -> None:
+        super().__init__(inputs, network)
+        self.size += CODE - inputs.places * BODY_INPUTS
 
     def forward(self, inputs: Tensor) -> Tensor:
         end = self._places * BODY_INPUTS

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from envsim.geometry.vec import Vec
 from ippo.encoders.deep_sets import DeepSets
-from ippo.encoders.encoder import CODE, Encoder
+from ippo.encoders.encoder import CODE, Encoder, Inputs
 from ippo.models.layers import MLP
 from ippo.settings import Network
 
@@ -13,14 +13,15 @@ from ippo.settings import Network
 class MessagePassing(Encoder):
     """Inputs are [..., agents, inputs]. In each hop an agent hears the mean message of the teammates within range."""
 
-    def __init__(self, inputs: int, places: int, network: Network) -> None:
-        own = (DeepSets if places else Encoder)(inputs, places, network)
-        super().__init__(own.size + CODE, places, network)
+    def __init__(self, inputs: Inputs, network: Network) -> None:
+        super().__init__(inputs, network)
+        own = (DeepSets if inputs.places else Encoder)(inputs, network)
+        self.size = own.size + CODE
         self.own, self.first, self._range = own, MLP([own.size, CODE]), network.message_range
         self.say, self.locate, self.hear = (
             nn.ModuleList(MLP([width, CODE]) for _ in range(network.hops)) for width in (CODE, 2, 2 * CODE)
         )
-        self._pose = slice(inputs // network.history - 4, inputs // network.history)
+        self._pose = slice(inputs.newest - 4, inputs.newest)
 
     def forward(self, inputs: Tensor) -> Tensor:
         x, y, cos, sin = inputs[..., self._pose, None].unbind(-2)  # each [..., agents, 1]

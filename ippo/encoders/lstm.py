@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ippo.encoders.encoder import CODE, SetEncoder
+from ippo.encoders.encoder import CODE, Inputs, SetEncoder
 from ippo.models.bodies import BODY_INPUTS, KINDS
 from ippo.models.layers import MLP
 from ippo.settings import Network
@@ -12,8 +12,8 @@ from ippo.settings import Network
 class NearestLastLSTM(SetEncoder):
     """The nearest body comes last, so it is the least forgotten. An empty place leaves the state as it is."""
 
-    def __init__(self, inputs: int, places: int, network: Network) -> None:
-        super().__init__(inputs, places, network)
+    def __init__(self, inputs: Inputs, network: Network) -> None:
+        super().__init__(inputs, network)
         self.gates = MLP([BODY_INPUTS + CODE, 4 * CODE])
 
     def encode(self, bodies: Tensor) -> Tensor:

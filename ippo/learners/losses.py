@@ -6,6 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+# Actions are clipped, so a wider spread costs nothing and explores no more. A bonus for it would grow it without end.
+WIDEST_REWARDED_STD = 1.25
+
 
 class Batch(NamedTuple):
     """Rows are team frames."""
@@ -48,7 +51,8 @@ def ppo_loss(
     value_loss = (values - batch.returns).square().mean()
     entropy = log_std.sum(-1).mean() + math.log(2 * math.pi * math.e)
     kl, clip_fraction = (ratio - 1 - log_ratio).mean(), ((ratio - 1).abs() > clip).float().mean()
-    loss = policy_loss + value_weight * value_loss - entropy_weight * entropy
+    bonus = entropy - (log_std - math.log(WIDEST_REWARDED_STD)).relu().sum(-1).mean()
+    loss = policy_loss + value_weight * value_loss - entropy_weight * bonus
     return loss, Diagnostics(policy_loss, value_loss, entropy, kl, clip_fraction)
 
 

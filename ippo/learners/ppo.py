@@ -17,7 +17,7 @@ class Critic(nn.Module):
     def __init__(self, setup: Setup) -> None:
         super().__init__()
         task, network = setup.recipe.task, setup.recipe.network
-        inputs = setup.actor.input_size + privileged_size(task, network)
+        inputs = setup.actor.input_size + privileged_size(setup.recipe)
         self.value = TeamNetwork(task, network, inputs, 1, central=network.critic == "central")
 
     def forward(self, inputs: Tensor) -> Tensor:

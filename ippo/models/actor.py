@@ -11,6 +11,7 @@ from envsim.geometry.vec import Vec
 from envsim.physics.drives import clip_action
 from envsim.terms.observations import observation_size
 from ippo.encoders import ENCODERS
+from ippo.encoders.encoder import Inputs
 from ippo.models.features import Features
 from ippo.models.layers import MLP, per_agent
 from ippo.settings import Network
@@ -24,7 +25,7 @@ class TeamNetwork(MLP):
 
     def __init__(self, task: Task, network: Network, inputs: int, outputs: int, central: bool = False) -> None:
         places = task.observation.neighbours if task.observation.kind == "neighbours" else 0
-        encoder = ENCODERS[network.encoder](inputs, places, network)
+        encoder = ENCODERS[network.encoder](Inputs(inputs, Features(task, network).size, places), network)
         copies, together = separate_copies(task, network), task.agents.count if central else 1
         widths = [encoder.size * together, *network.hidden, outputs * (1 if copies else together)]
         super().__init__(widths, network.activation, OUTPUT_GAIN, copies)

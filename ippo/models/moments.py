@@ -18,9 +18,9 @@ from envsim.world import ray_directions
 from ippo.models.bodies import located
 
 CHORD_ANGLES = (5, 10, 20, 40, 65)  # degrees to either side of a ray
-STRAIGHT = 0.003  # m by which a face may stand off its chord
-ROUGHLY_STRAIGHT = 0.02  # m
-SHORTEST_CHORD, LONGEST_CHORD = 0.012, 0.25  # m
+STRAIGHT = 0.001  # m by which a face may stand off its chord
+ROUGHLY_STRAIGHT = 0.012  # m
+SHORTEST_CHORD, LONGEST_CHORD = 0.02, 0.25  # m
 NEAR, NEARBY = 0.08, 0.25  # m at which a hit's weight has halved
 HARMONICS = 3
 DEPTH = 0.08  # m from a typical payload's surface to its middle

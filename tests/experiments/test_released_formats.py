@@ -99,7 +99,7 @@ def study_of(*variants):
         ([{}], "retrain", [False]),
         ([{"aids.lidar_noise": 0.02}], None, [False]),
         ([{"network.scan_flatness": False}], None, [False]),
-        ([{}, {"network.scan_flatness": False}], None, [True, False]),
+        ([{}, {"aids.lidar_noise": 0.05}], None, [True, False]),
     ],
 )
 def test_a_study_finds_the_run_that_it_had_unless_it_now_asks_for_another(variants, stale, found):

@@ -148,6 +148,7 @@ CASES = {
     "aids.phantoms": Case(5, off={"task.lidar.sees_agents": False}),
     "aids.lidar_noise": Case(0.2, off={"task.lidar.noise": 0.3}),
     "aids.lidar_dropout": Case(0.6, off=BLIND),
+    "aids.share": Case(0.01, off=BLIND),
     "aids.friction_ramp": Case([0, 0.9], {"task.payload.friction": 0.2}, off={}),
     "replay.rollouts": Case(1, DAGGER, off={}),
     "replay.target_rate": Case(0.1, MADDPG, off=DAGGER),

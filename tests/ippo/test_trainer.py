@@ -11,6 +11,7 @@ from experiments.config import load_config
 from experiments.runs import Run
 from experiments.training import make_trainer, train
 from ippo.learners.losses import log_prob, ppo_loss
+from ippo.models.privileged import privileged_observation
 from ippo.policy import NetworkPolicy
 from ippo.trainer import DivergedError
 from tests.learning import recorded_steps, small_config, small_trainer
@@ -55,7 +56,7 @@ def test_the_compiled_networks_agree_with_eager(trained):
         (trainer.learner.optimiser.gradient, (weights, rows, *batch)),
         (
             trainer.collector.explore,
-            (*trainer.collector.begin().arguments(), *trainer.collector.example_arguments()[3:]),
+            (trainer.collector.begin().obs.permute(1, 2, 0), *trainer.collector.example_arguments()[1:]),
         ),
     ]:
         assert function.is_compiled
@@ -66,7 +67,9 @@ def test_the_compiled_networks_agree_with_eager(trained):
 @pytest.mark.parametrize("sharing", [0, 1])
 def test_rows_stay_aligned_and_time_outs_bootstrap_from_their_final_observation(sharing):
     trainer = small_trainer({"ppo.gae_lambda": 0, "ppo.reward_sharing": sharing})
+    env, states = trainer.groups.envs[0], []
     steps, first = recorded_steps(trainer), trainer.collector.begin().obs
+    env.step = lambda actions, step=env.step: states.append(env.state) or step(actions)
     _, batch = prepared(trainer)
 
     actor, critic = trainer.actor, trainer.learner.objective.critic
@@ -74,10 +77,13 @@ def test_rows_stay_aligned_and_time_outs_bootstrap_from_their_final_observation(
     final, rewards = (torch.cat([getattr(each, name) for each in steps]) for name in ("final_obs", "reward"))
     rewards = rewards.mean(1, keepdim=True) if sharing else rewards
     assert sum(each.truncated.sum() for each in steps) == 12
-    assert torch.equal(batch.inputs, torch.cat([actor.features(obs)[0] for obs in seen]))
-    assert torch.allclose(batch.log_probs, log_prob(batch.actions, actor.mean(batch.inputs), actor.log_std), atol=1e-5)
+    own, privileged = batch.inputs.tensor_split([actor.input_size], -1)
+    assert torch.equal(own, torch.cat([actor.features(obs)[0] for obs in seen]))
+    assert torch.allclose(privileged, torch.cat([privileged_observation([state])[0] for state in states]), atol=1e-6)
+    assert torch.allclose(batch.log_probs, log_prob(batch.actions, actor.mean(own), actor.log_std), atol=1e-5)
     ppo = trainer.learner.settings
-    expected = ppo.reward_scale * rewards + ppo.gamma * critic(actor.features(final)[0])
+    final_states = torch.cat([privileged_observation([each.final_state])[0] for each in steps])
+    expected = ppo.reward_scale * rewards + ppo.gamma * critic(torch.cat([actor.features(final)[0], final_states], -1))
     assert torch.allclose(batch.returns, expected, atol=1e-5)
 
 
@@ -118,8 +124,23 @@ def test_the_true_state_reaches_the_critic_and_not_the_actor():
     assert before.policy_loss == after.policy_loss and before.value_loss != after.value_loss
 
 
+@pytest.mark.parametrize(
+    ("settings", "critic"),
+    [
+        ({}, "state"),
+        ({"base": "gnn"}, "state"),
+        ({"base": "independent"}, "local"),
+        ({"base": "maddpg"}, "local"),
+        ({"mix": [{"task": {"agents.count": 2}}]}, "local"),
+        ({"base": "ippo"}, "local"),
+    ],
+)
+def test_the_critic_sees_the_true_state_wherever_it_can(settings, critic):
+    assert small_config(settings).critic == critic
+
+
 def test_memory_is_cleared_when_an_episode_ends():
-    trainer = small_trainer({"network.history": 2})
+    trainer = small_trainer({"network.history": 2, "network.critic": "local"})
     newest, remembered = trainer.collector.collect().inputs.chunk(2, -1)
     for step in range(9):
         assert torch.equal(remembered[step], newest[step - 1] * (step % 3 > 0))
@@ -189,7 +210,7 @@ def test_a_non_finite_update_stops_the_run():
 
 
 def test_evaluation_has_no_phantoms_no_ramp_and_no_training_noise(tmp_path, monkeypatch):
-    aids = {"phantoms": 8, "lidar_noise": 0.05, "lidar_dropout": 0.2, "friction_ramp": [1, 1]}
+    aids = {"phantoms": 8, "lidar_noise": 0.05, "lidar_dropout": 0.2, "share": 1, "friction_ramp": [1, 1]}
     config, resets, reset = small_config({"base": "floor", "aids": aids, "ppo.iterations": 1}), [], Env.reset
     monkeypatch.setattr(Env, "reset", lambda env, *given: resets.append(env) or reset(env, *given))
     train(config, Run(tmp_path / "run"))

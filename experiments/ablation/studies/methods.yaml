@@ -1,11 +1,11 @@
 title: Which method for this task?
 description: >
   The standard methods of multi-robot learning, each from its preset, with 3 agents and the same budget.
-  The first is the default. The centralised controller is tied to its team size.
+  The default is PPO with a critic that sees the true state. The centralised controller is tied to its team size.
 variants:
-  - name: IPPO
+  - name: default
+  - {name: IPPO, config: ippo}
   - {name: MAPPO, config: mappo}
-  - {name: true-state critic, config: state_critic}
   - {name: shared reward, config: shared_reward}
   - {name: independent, config: independent}
   - {name: DiNNO, config: dinno}

@@ -6,7 +6,7 @@ description: >
   The blinded control is "ours" with every ray lost at test time.
 variants:
   - name: ours
-    train: &ours {network: {goal_frame: true, scan_summary: true}, aids.phantoms: 32}
+    train: &ours {network: {goal_frame: true, scan_summary: true}, aids.phantoms: 44}
   - name: PoPT, plain
     train: &plain
       network: {goal_frame: false, scan_summary: false, scan_detail: false, scan_flatness: false}

@@ -49,13 +49,13 @@ FORMER_DEFAULTS: dict[str, Any] = {
         "critic_warmup": 0,
         "precision": "auto",
     },
-    "aids": {"phantoms": 32, "lidar_noise": 0, "lidar_dropout": 0, "friction_ramp": [0.2, 0.6]},
+    "aids": {"phantoms": 32, "lidar_noise": 0, "lidar_dropout": 0, "share": 1, "friction_ramp": [0.2, 0.6]},
     "replay": {"rollouts": 8, "target_rate": 0.5, "final_std": 0.2},
     "consensus": {"graph": "none", "penalty": 0.3, "local_steps": 16},
 }
 """Those of 0.2.0. A setting that has been added since has the value that does what 0.2.0 did."""
 
-_ADDED = "task.lidar.resolution", "network.scan_flatness", "aids.lidar_noise", "aids.lidar_dropout"
+_ADDED = "task.lidar.resolution", "network.scan_flatness", "aids.lidar_noise", "aids.lidar_dropout", "aids.share"
 _NOW_PAIRS = "task.arena", "task.agents.radius", "task.agents.mass", "task.lidar.noise", "task.lidar.dropout"
 
 

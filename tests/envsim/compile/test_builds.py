@@ -13,6 +13,7 @@ from envsim.compile import cache
 from envsim.compile.compiled import Compiled
 from envsim.compile.hints import never
 from envsim.compile.torch_internals import OperationHook
+from envsim.scene.disturbances import Disturbances
 from tests.scenes import BUILDS, EVERYTHING, chase, same_states
 
 
@@ -39,7 +40,9 @@ def test_compiled_agrees_with_eager_at_every_size_from_one_build(build, threads,
     for envs, agents, phantoms in [(37, 3, 0), (1, 1, 0), (16, 2, 5), (1, 7, 1), (3, 40, 0)]:
         noise = {"lidar.noise": 0.01, "lidar.dropout": 0.1} if phantoms and BUILDS[build].observation.has_lidar else {}
         task = load_task(BUILDS[build], {"agents.count": agents, "max_steps": 35, **noise})
-        eager, compiled = (Env(task, envs, compile=mode, phantoms=phantoms) for mode in (False, "any"))
+        eager, compiled = (
+            Env(task, envs, compile=mode, disturbances=Disturbances(phantoms)) for mode in (False, "any")
+        )
         eager.reset(), compiled.reset()
         for _ in range(40):
             actions = chase(eager) * 0.02 + 0.3 * torch.randn(envs, agents, 2)

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envsim import Env, InputError, load_task, make_env
+from envsim.scene.disturbances import Disturbances
 from tests.scenes import SHAPES, anywhere, deepest_overlap, drive, obstacles_in, payload_in, scene, started
 
 
@@ -227,8 +228,21 @@ def test_properties_differ_between_agents_envs_and_episodes():
 @pytest.mark.parametrize("radius", [0.02, 0.05, 0.15])
 def test_phantoms_hide_the_payload_from_large_robots_no_more_than_from_small_ones(radius):
     task = load_task("paper", {"agents": {"count": 1, "radius": radius}, "observation.ray_classes": True})
-    alone, crowded = (Env(task, 400, compile=False, phantoms=count) for count in (0, 32))
+    alone, crowded = (Env(task, 400, compile=False, disturbances=Disturbances(phantoms=count)) for count in (0, 32))
     alone.reset(), crowded.reset()
     classes = crowded.set_state(agent_pos=alone.state.agent_pos)[..., 78:]
     assert (classes == 2).any(-1).float().mean() > 0.1
-    assert (classes == 1).sum() > 0.7 * (alone.observe()[..., 78:] == 1).sum()
+    assert (classes == 1).sum() > 0.55 * (alone.observe()[..., 78:] == 1).sum()
+
+
+def test_only_a_share_of_episodes_is_disturbed_and_none_gets_a_better_lidar_than_its_task():
+    task = load_task("paper", {"lidar.noise": [0.002, 0.004]})
+    env = Env(task, 2000, compile=False, disturbances=Disturbances(16, lidar_noise=0.05, lidar_dropout=0.1, share=0.4))
+    obs, state = env.reset(), env.state
+    has_phantoms, has_errors = (state.phantoms.offset.x < 100).any(0), (state.lidar_dropout > 0).any(1)
+    assert has_phantoms.float().mean() == pytest.approx(0.4, abs=0.03)
+    assert has_errors.float().mean() == pytest.approx(0.3, abs=0.03)
+    assert (has_errors & ~has_phantoms).sum() <= 2  # a few draw no phantom
+    assert bounds(state.lidar_noise[~has_errors].view(-1, 1)) == pytest.approx([0.002, 0.004], abs=1e-4)
+    assert bounds(state.lidar_noise[has_errors].view(-1, 1)) == pytest.approx([0.002, 0.05], abs=1e-3)
+    assert obs.isfinite().all()

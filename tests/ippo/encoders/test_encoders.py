@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from ippo.encoders import cnn
 from ippo.models.bodies import BODY_INPUTS
-from tests.learning import random_actor
+from tests.learning import random_actor, small_trainer
 
 PRESETS = "lstm", "cnn", "deep_sets", "gnn"
 
@@ -77,3 +77,15 @@ def test_nothing_arrives_from_beyond_the_hops(hops):
 def test_the_order_of_agents_does_not_matter_to_a_gnn():
     actor, (own, bodies), order = random_actor("gnn"), observations(3, agents=5), [3, 0, 4, 2, 1]
     assert torch.allclose(act(actor, own, bodies)[order], act(actor, own[order], bodies[order]), atol=1e-5)
+
+
+@pytest.mark.parametrize("settings", [{"network.critic": "state"}, {"network.history": 2, "network.critic": "state"}])
+def test_a_gnn_critic_finds_the_poses_whatever_follows_them(settings):
+    trainer = small_trainer({"base": "gnn", "network.message_range": 0.5} | settings)
+    encoder, newest = trainer.learner.objective.critic.value.encoder, trainer.actor.features.size
+    inputs = torch.rand(trainer.collector.blank_inputs.shape[1:], generator=torch.Generator().manual_seed(0)) * 0.1
+    for gap, hears in (0.1, True), (5, False):
+        inputs[:, newest - 4] = gap * torch.arange(len(inputs))
+        louder = inputs.clone()
+        louder[1:, newest - 5] += 3
+        assert torch.equal(encoder(inputs)[0], encoder(louder)[0]) != hears

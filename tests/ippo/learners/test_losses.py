@@ -51,3 +51,10 @@ def test_vdn_worked_by_hand():
     values = torch.tensor([[[1.0, 2, 3], [10, 20, 30]], [[4, 5, 6], [40, 50, 60]]])
     loss = vdn_loss(values, torch.tensor([[2, 0], [1, 1]]), torch.tensor([10.0, 56]))
     assert loss.item() == pytest.approx((3**2 + 1**2) / 2)
+
+
+def test_the_entropy_bonus_does_not_widen_actions_far_beyond_their_limit():
+    zero, log_std = torch.zeros(1, 1), torch.tensor([0.5, 2.0]).log().requires_grad_()
+    batch = Batch(zero[..., None], torch.zeros(1, 1, 2), zero, zero, zero)
+    ppo_loss(batch, batch.actions, log_std, zero, 0.2, 0.5, 0.1)[0].backward()
+    assert log_std.grad.tolist() == pytest.approx([-0.1, 0])
