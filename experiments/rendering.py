@@ -12,7 +12,7 @@ from envsim.env import Env
 from envsim.episodes import Frame, record
 from envsim.policy import Policy
 from envsim.render.drawing import Painter
-from envsim.render.gif import shown_steps, write_gif
+from envsim.render.gif import samples_of, shown_steps, write_gif
 from envsim.rng import derive_seed
 
 WIDTH, PANEL_WIDTH = 560, 360  # pixels
@@ -29,9 +29,10 @@ class Panel(NamedTuple):
 def render(task: Task, policy: Policy, path: Path, seed: int = 0, lidar: bool = False) -> None:
     arena, frames = _record(task, policy, seed)
     title = "1 agent" if task.agents.count == 1 else f"{task.agents.count} agents"
-    painter = Painter(task, arena, frames, title, lidar, WIDTH)
+    painter, sampler = (Painter(task, arena, frames, title, lidar, WIDTH) for _ in range(2))
+    steps = shown_steps(len(frames))
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_gif(path, [painter.paint(step) for step in shown_steps(len(frames))])
+    write_gif(path, map(painter.paint, steps), [sampler.paint(step) for step in samples_of(steps)])
 
 
 def render_side_by_side(panels: Sequence[Panel], still: Path, moving: Path, seed: int = 0) -> None:
@@ -47,7 +48,8 @@ def render_side_by_side(panels: Sequence[Panel], still: Path, moving: Path, seed
             sketcher.ghost(ghost * last // GHOSTS)
         ends.append(sketcher.paint(last))
     _tiled(ends).save(still)
-    write_gif(moving, [_tiled(pictures) for pictures in zip(*films, strict=True)])
+    moments = list(zip(*films, strict=True))
+    write_gif(moving, map(_tiled, moments), [_tiled(pictures) for pictures in samples_of(moments)])
 
 
 def _record(task: Task, policy: Policy, seed: int) -> tuple[Arena, list[Frame]]:

@@ -15,6 +15,7 @@ from envsim.compile.torch_internals import tree_flatten, tree_unflatten
 
 EAGER_SLICE = 2**18  # elements
 LONGEST_UNROLLED = 8
+FEWEST_FOR_MATMUL = 5  # outputs
 
 Carried = TypeVar("Carried")
 Given = TypeVar("Given")
@@ -137,6 +138,14 @@ def greatest(values: Tensor) -> Tensor:
 
 def _unrolls(values: Tensor) -> bool:
     return _is_traced() and len(values) <= LONGEST_UNROLLED
+
+
+def linear(values: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """Compiled, a layer with very few outputs joins the loops around it, which costs less than setting up a matmul."""
+    if not _is_traced() or torch.onnx.is_in_onnx_export() or len(weight) >= FEWEST_FOR_MATMUL:
+        return torch.nn.functional.linear(values, weight, bias)
+    outputs = [(values.float() * row).sum(-1) for row in weight.float().unbind()]
+    return (torch.stack(outputs, -1) + bias).to(values.dtype)
 
 
 def never(happens: Callable[[], Tensor]) -> bool:

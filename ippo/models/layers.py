@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from envsim.compile.hints import linear
+
 
 class MLP(nn.Module):
     """Computes in the dtype of its input, so one set of fp32 weights serves bf16 training and fp32 use.
@@ -27,7 +29,7 @@ class MLP(nn.Module):
             values = self._activation(values) if depth else values
             weight, bias = weight.to(values.dtype), bias.to(values.dtype)
             if weight.dim() == 2:
-                values = nn.functional.linear(values, weight, bias)
+                values = linear(values, weight, bias)
             else:
                 weight, bias = (per_agent(copies, values.shape[-2]) for copies in (weight, bias))
                 values = torch.einsum("...ai,aoi->...ao", values, weight) + bias

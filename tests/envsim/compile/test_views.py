@@ -2,9 +2,7 @@ import pytest
 
 from envsim.compile.views import views_as_addresses
 
-ROW = (
-    "auto row = wrap_with_raii_handle_if_needed(reinterpret_tensor_wrapper(stack, 1, sizes, strides, 2L*n));  // alias"
-)
+ROW = "auto row = wrap_with_raii_handle_if_needed(reinterpret_tensor_wrapper(stack, 1, size, stride, 2L*n));  // alias"
 OPERAND = """AtenTensorHandle given_handle;
 AOTI_TORCH_ERROR_CODE_CHECK(aoti_torch_assign_tensors_out(row, &given_handle));
 RAIIAtenTensorHandle given(given_handle);"""
