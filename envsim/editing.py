@@ -12,6 +12,7 @@ from envsim.config.needs import DISPLACES, NEEDS
 from envsim.config.schema import changed, suggest
 from envsim.config.task import Arena, Task
 from envsim.errors import InputError
+from envsim.geometry.bodies import gaps_between_discs
 from envsim.state import FIELDS, State
 from envsim.terms.observations import observation_layout
 from envsim.world import StaticConfig
@@ -107,6 +108,4 @@ def _check(task: Task, state: State) -> None:
 def _far_apart(state: State) -> bool:
     obstacles = state.obstacles
     extent = obstacles.bounding_radius + obstacles.sweep.length()
-    gaps = (obstacles.anchor[:, None] - obstacles.anchor).length() - extent[:, None] - extent
-    itself = torch.eye(len(extent), dtype=torch.bool, device=extent.device)[..., None]
-    return bool((itself | (gaps >= 2.2 * state.payload_radii.bounding)).all())
+    return bool((gaps_between_discs(obstacles.anchor, extent) >= 2.2 * state.payload_radii.bounding).all())

@@ -56,8 +56,8 @@ _PHANTOMS = Need(
 
 
 def _is_disturbed(recipe: Recipe) -> bool:
-    has_phantoms = recipe.aids.phantoms > 0 and _PHANTOMS.is_met(recipe)
-    return has_phantoms or any(_noisier(error).is_met(recipe) for error in ("noise", "dropout"))
+    needs = [_noisier("noise"), _noisier("dropout"), *([_PHANTOMS] if recipe.aids.phantoms else [])]
+    return any(need.is_met(recipe) for need in needs)
 
 
 NEEDS = {

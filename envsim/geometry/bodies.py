@@ -2,6 +2,7 @@
 
 from typing import NamedTuple, TypeVar
 
+import torch
 from torch import Tensor
 
 from envsim.geometry.boxes import Boxes
@@ -15,6 +16,12 @@ Rows = TypeVar("Rows", Tensor, Vec)
 def per_part(rows: Rows) -> Rows:
     """[..., envs] as [..., 1, 1, envs], to meet the answers of `Bodies`."""
     return rows[..., None, None, :]
+
+
+def gaps_between_discs(centre: Vec, radius: Tensor) -> Tensor:
+    """[discs, discs, envs] from [discs, envs]. A disc's gap to itself is infinite."""
+    itself = torch.eye(len(radius), dtype=torch.bool, device=radius.device)[..., None]
+    return torch.where(itself, torch.inf, (centre[:, None] - centre).length() - radius[:, None] - radius)
 
 
 class Bodies(NamedTuple):

@@ -29,7 +29,7 @@ def samples_of(frames: Sequence[T]) -> list[T]:
 
 def write_gif(path: Path, pictures: Iterable[Image.Image], samples: Sequence[Image.Image]) -> None:
     """The `samples` give one palette for all frames, so that nothing flickers and only what moves is stored."""
-    palette = Image.fromarray(np.concatenate(samples)).quantize(255, Image.Quantize.MEDIANCUT)
+    palette = Image.fromarray(np.concatenate([*map(np.asarray, samples)])).quantize(255, Image.Quantize.MEDIANCUT)
     first, *rest = (picture.quantize(palette=palette, dither=Image.Dither.NONE) for picture in pictures)
     buffer, durations = io.BytesIO(), [FRAME_MS] * len(rest) + [LAST_FRAME_MS]
     first.save(buffer, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from envsim.config.task import Agents
+from envsim.geometry.bodies import gaps_between_discs
 from envsim.geometry.vec import Vec
 from envsim.parts import Motion, Power
 from envsim.rng import RNG
@@ -47,13 +48,11 @@ def step_aside(rng: RNG, state: State, region: Region) -> State:
     """Moves agents that stand on a body to free places, by a bounded number of draws."""
     position, radius = state.agents.position, state.agent_properties.radius
     blocked = on_a_body(state, position)
-    itself = torch.eye(len(radius), dtype=torch.bool, device=rng.device)[..., None]
     for _ in range(ROUNDS):
         if not blocked.any():
             break
         offer = Vec.where(blocked, draw_point(rng, region, *radius.shape), position)
-        gaps = (offer[:, None] - offer).length() - radius[:, None] - radius
-        taken = blocked & ~on_a_body(state, offer) & (itself | (gaps >= 0)).all(0)
+        taken = blocked & ~on_a_body(state, offer) & (gaps_between_discs(offer, radius) >= 0).all(0)
         if not taken.any() and blocked.sum() >= HOPELESS:
             break
         position, blocked = Vec.where(taken, offer, position), blocked & ~taken

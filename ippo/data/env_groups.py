@@ -22,8 +22,8 @@ class EnvGroups:
         def make(task: Task, count: int, purpose: str, compile: Mode) -> Env:
             check_fits(recipe.task, recipe.network, task)
             aids = recipe.aids
-            errors = (aids.lidar_noise, aids.lidar_dropout) if task.observation.has_lidar else (0, 0)
-            disturbances = Disturbances(aids.phantoms, *errors, aids.share)
+            noise, dropout = (aids.lidar_noise, aids.lidar_dropout) if task.observation.has_lidar else (0, 0)
+            disturbances = Disturbances(aids.phantoms, noise, dropout, aids.share)
             return Env(task, count, derive_seed(seed, purpose), recipe.device, compile, disturbances, extras)
 
         self.is_mixed = bool(recipe.mix)

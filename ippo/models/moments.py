@@ -18,7 +18,7 @@ from envsim.world import ray_directions
 from ippo.models.bodies import located
 
 CHORD_ANGLES = (5, 10, 20, 40, 65)  # degrees to either side of a ray
-STRAIGHT = 0.001  # m by which a face may stand off its chord
+STRAIGHT = 0.001  # m by which a face may stand off its chord. With more, a touching teammate passes for one
 ROUGHLY_STRAIGHT = 0.012  # m
 SHORTEST_CHORD, LONGEST_CHORD = 0.02, 0.25  # m
 NEAR, NEARBY = 0.08, 0.25  # m at which a hit's weight has halved
