@@ -156,7 +156,7 @@ class Consensus(Section):
 
     graph: Literal["none", "line", "ring", "complete"] = "none"
     """Which robots exchange weights."""
-    penalty: Positive = 0.3
+    penalty: Positive = 0.05
     """Of the augmented Lagrangian."""
     local_steps: Count = 16
     """Updates between two exchanges. With fewer than the 10 that Adam's momentum spans, the duals oscillate."""

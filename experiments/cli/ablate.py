@@ -20,6 +20,7 @@ from experiments.ablation.store import Store, slug
 from experiments.ablation.study import DEFAULT_RECIPE, PAPERS_STUDIES, Study, load_study
 
 SECONDS_PER_OPERATION = 1.9e-11  # per weight, agent and frame of one pass, on one core with bf16
+SECONDS_BESIDE_TRAINING = 35  # of a run: its evaluations, and its share of the compiling
 
 
 def run(args: argparse.Namespace) -> int:
@@ -96,4 +97,4 @@ def _rough_seconds(settings: config.Config) -> float:
     widths = [100, *settings.network.hidden]
     weights = sum(a * b for a, b in itertools.pairwise(widths))
     samples = settings.ppo.iterations * settings.ppo.frames * settings.task.agents.count
-    return 10 + samples * (settings.ppo.epochs + 1) * weights * 2 * SECONDS_PER_OPERATION
+    return SECONDS_BESIDE_TRAINING + samples * (settings.ppo.epochs + 1) * weights * 2 * SECONDS_PER_OPERATION
