@@ -22,6 +22,8 @@ from envsim.config.schema import (
 from envsim.config.task import Task
 from envsim.errors import InputError
 
+LARGEST_TEAM_FOR_STATE = 10  # each agent's critic reads every agent, so its cost grows with the square
+
 Width = Annotated[Count, Field(le=4096)]
 
 
@@ -51,7 +53,7 @@ class Network(Section):
     """One network for every agent, one for each, or one controller that reads and drives the whole team."""
     critic: Literal["auto", "local", "central", "state"] = "auto"
     """PPO's critic sees one agent's observation (IPPO), the whole team's (MAPPO), or also the true state. `auto` is
-    `state` for a shared actor that PPO trains on one task, and otherwise `local`."""
+    `state` for a shared actor that PPO trains on one task with up to 10 agents, and otherwise `local`."""
     forces: Annotated[Whole, Field(ge=0, le=64)] = 0
     """For VDN: the actor picks one of this many directions, or rest. 0 is a continuous action."""
     initial_std: Positive = 1.0
@@ -235,7 +237,8 @@ class Recipe(Section):
         if self.network.critic != "auto":
             return self.network.critic
         is_ppo = all(stage.learner == "ppo" for stage in self.all_stages)
-        return "state" if is_ppo and self.network.actor == "shared" and not self.mix else "local"
+        is_one_small_team = not self.mix and self.task.agents.count <= LARGEST_TEAM_FOR_STATE
+        return "state" if is_ppo and is_one_small_team and self.network.actor == "shared" else "local"
 
     @property
     def group_tasks(self) -> list[Task]:

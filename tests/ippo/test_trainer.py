@@ -132,6 +132,7 @@ def test_the_true_state_reaches_the_critic_and_not_the_actor():
         ({"base": "independent"}, "local"),
         ({"base": "maddpg"}, "local"),
         ({"mix": [{"task": {"agents.count": 2}}]}, "local"),
+        ({"task.agents.count": 11}, "local"),
         ({"base": "ippo"}, "local"),
     ],
 )
