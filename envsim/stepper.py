@@ -16,7 +16,7 @@ from envsim.state import PARTS, State
 from envsim.step import CHANGING_PARTS, Outcome, Score, step
 from envsim.world import StaticConfig, World
 
-SMALL_BATCH = 16_000  # pairs of agents
+SMALL_BATCH = 6_000  # pairs of discs. Below this, handing data between cores costs about what a second one saves
 WORLD_TENSORS, SHAPE_TENSORS = len(World._fields) - 1, len(ShapeLibrary._fields)
 
 
@@ -28,8 +28,8 @@ class Stepper:
         self._changing = tuple(name for name in self._parts if name in CHANGING_PARTS)
         agents, envs = example.agents.position.x.shape
         function = functools.partial(_flat_step, config, self._parts, self._changing)
-        batch = "small" if envs * agents**2 < SMALL_BATCH else "large"
-        self.compiled = Compiled("step", function, compile, self._free_axes(), batch)  # type: ignore[arg-type]
+        is_small = envs * agents * (agents + len(example.phantoms.follows)) < SMALL_BATCH
+        self.compiled = Compiled("step", function, compile, self._free_axes(), serial=is_small)
 
     def __call__(self, world: World, state: State, actions: Tensor, spare: State) -> Outcome:
         """Raises InputError for actions that are not finite. A GPU reports those later, and is not waited for."""

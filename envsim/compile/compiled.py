@@ -36,9 +36,6 @@ Axes = Mapping[int, str]
 TYPICAL_SIZES = {"envs": 2048, "agents": 3, "phantoms": 11}
 FINGERPRINT_SIZES = {"envs": 2, "agents": 3, "phantoms": 5}
 
-# Threads meet after every loop that they share. In a small batch that costs more than sharing a short loop saves.
-SHORTEST_SHARED_LOOP = {"small": 200_000, "large": 1}  # elements, at the typical sizes
-
 INDUCTOR_OPTIONS = {
     # Left alone, the compiler stores any value that is used twice, even one of agents x agents x rays.
     "realize_reads_threshold": 24,
@@ -48,6 +45,7 @@ INDUCTOR_OPTIONS = {
     "aggressive_fusion": True,
     "score_fusion_memory_threshold": 0,
     "cpp.max_horizontal_fusion_size": 64,
+    "cpp.min_chunk_size": 0,  # all loops are shared, so that each thread keeps its own envs
     "unroll_reductions_threshold": 2,
     "cpp.use_decompose_tanh": True,
     "cpp.enable_floating_point_contract_flag": "fast",
@@ -68,7 +66,7 @@ class Compiled:
 
     The function returns new tensors, which come back contiguous. Compiled code does not check its arguments: they
     must be contiguous, and keep the dtypes and, but for `axes`, the shapes of the first call. Only a function without
-    `axes` may use autograd. `first_unchanging` is for `CudaGraphs`.
+    `axes` may use autograd. A `serial` build keeps to one thread. `first_unchanging` is for `CudaGraphs`.
     """
 
     def __init__(
@@ -77,10 +75,11 @@ class Compiled:
         function: Callable[..., Sequence[Tensor]],
         mode: Mode,
         axes: Sequence[Axes] = (),
-        batch: Literal["small", "large"] = "large",
+        serial: bool = False,
         first_unchanging: int | None = None,
     ) -> None:
-        self._name, self._function, self._mode, self._axes, self._batch = name, function, mode, axes, batch
+        self._name, self._function, self._mode, self._axes = name, function, mode, axes
+        self._threads = 1 if serial else torch.get_num_threads()
         self._first_unchanging = first_unchanging
         self._key: str | None = None
         self._run: Run | None = None
@@ -124,11 +123,9 @@ class Compiled:
 
     def _path(self, tensors: Sequence[Tensor]) -> Path:
         self._key = self._key or self._identify(tensors)
-        stem, threads = f"{self._name}-{self._key}", torch.get_num_threads()
-        path = cache.folder() / (f"{stem}-{threads}-{self._batch}.pt2" if threads > 1 else f"{stem}-1-serial.pt2")
-        if self._mode is True or path.exists():
-            return path
-        return min(path.parent.glob(f"{stem}-{threads}-*.pt2"), default=path)
+        stem = cache.folder() / f"{self._name}-{self._key}"
+        own, *others = (Path(f"{stem}-{threads}.pt2") for threads in (self._threads, 1, torch.get_num_threads()))
+        return own if self._mode is True else next((path for path in (own, *others) if path.exists()), own)
 
     def _identify(self, tensors: Sequence[Tensor]) -> str:
         facts = {
@@ -160,14 +157,13 @@ class Compiled:
             {name: torch.export.Dim(name) for name in TYPICAL_SIZES},
         )
         free = tuple({k: dims[size] for k, size in enumerate(shape) if size in dims} for shape in self._shapes(tensors))
-        chunk = SHORTEST_SHARED_LOOP[self._batch] // torch.get_num_threads()
         with warnings.catch_warnings(action="ignore"), _without_garbage_collection():
             # Tracing first lets the function use autograd, which export alone does not.
             run = self._run_eagerly if any(free) else torch_internals.trace(self._run_eagerly, examples)
             program = torch.export.export(
                 _Traceable(run), examples, dynamic_shapes=(free,), prefer_deferred_runtime_asserts_over_guards=True
             )
-            torch_internals.build_package(program, path, INDUCTOR_OPTIONS | {"cpp.min_chunk_size": chunk}, any(free))
+            torch_internals.build_package(program, path, INDUCTOR_OPTIONS | {"cpp.threads": self._threads}, any(free))
 
 
 class _Traceable(torch.nn.Module):
