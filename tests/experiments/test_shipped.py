@@ -1,3 +1,4 @@
+import dataclasses
 import json
 from pathlib import Path
 
@@ -15,7 +16,10 @@ from ippo.io import checkpoints
 def test_a_shipped_policy_is_small_decentralised_and_of_its_preset(name):
     actor, config = load_policy(name.upper()), load_config(name)
     assert (checkpoints.SHIPPED / f"{name}.pt").stat().st_size < 2e6
-    assert (actor.task, actor.network) == (config.task, config.network)
+    assert (actor.task, actor.network) == (
+        config.task,
+        dataclasses.replace(config.network, critic="local"),
+    )  # DAgger has none
     assert not actor.network.reads_team and actor.observation_size == {"generalist": 78, "navigator": 150}[name]
 
 
