@@ -16,10 +16,8 @@ from ippo.io import checkpoints
 def test_a_shipped_policy_is_small_decentralised_and_of_its_preset(name):
     actor, config = load_policy(name.upper()), load_config(name)
     assert (checkpoints.SHIPPED / f"{name}.pt").stat().st_size < 2e6
-    assert (actor.task, actor.network) == (
-        config.task,
-        dataclasses.replace(config.network, critic="local"),
-    )  # DAgger has none
+    assert actor.task == config.task
+    assert actor.network == dataclasses.replace(config.network, critic="local")  # DAgger trains no critic
     assert not actor.network.reads_team and actor.observation_size == {"generalist": 78, "navigator": 150}[name]
 
 
