@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import torch
+from torch import Tensor
 
 from envsim.config.task import Task
 from envsim.geometry.vec import Vec
@@ -39,9 +40,7 @@ UNDISTURBED = Disturbances()
 def disturbed(rng: RNG, state: State, task: Task, start_region: Region, most: Disturbances) -> State:
     """Fresh layouts with their phantoms, and with any lidar errors that exceed the task's own."""
     is_chosen = rng.uniform(0, 1, state.num_envs) < most.share
-    phantoms = _draw_phantoms(rng, state, task, start_region, most.phantoms)
-    offset = Vec(torch.where(is_chosen, phantoms.offset.x, FAR), phantoms.offset.y)
-    state = state.replace(phantoms=phantoms._replace(offset=offset))
+    state = state.replace(phantoms=_draw_phantoms(rng, state, task, start_region, most.phantoms, is_chosen))
     if not most.has_lidar_errors:
         return state
     agents, has_errors = state.agent_properties, is_chosen & (rng.uniform(0, 1, state.num_envs) < WITH_LIDAR_ERRORS)
@@ -52,8 +51,8 @@ def disturbed(rng: RNG, state: State, task: Task, start_region: Region, most: Di
     return state.replace(agent_properties=agents._replace(**errors))
 
 
-def _draw_phantoms(rng: RNG, state: State, task: Task, start_region: Region, count: int) -> Phantoms:
-    """Each env gets from none to all of them; the others wait beyond any lidar's range.
+def _draw_phantoms(rng: RNG, state: State, task: Task, start_region: Region, count: int, is_chosen: Tensor) -> Phantoms:
+    """Each chosen env gets from none to all of them; the others wait beyond any lidar's range.
 
     Some crowd the payload and move with it. Some stay where agents start, or a policy learns to chase crowds.
     """
@@ -62,7 +61,7 @@ def _draw_phantoms(rng: RNG, state: State, task: Task, start_region: Region, cou
         far = rng.uniform(FAR, FAR, 1 if task.agents.count == 1 else 0, envs)
         return Phantoms(Vec(far, far), torch.zeros_like(far))
     shape, rarity = (count, envs), min(1.0, (PHANTOM_RADIUS / radius) ** 2)
-    present = rng.uniform(0, 1, *shape) < rarity * rng.uniform(0, 1, envs) ** CROWDED
+    present = is_chosen & (rng.uniform(0, 1, *shape) < rarity * rng.uniform(0, 1, envs) ** CROWDED)
     follows = rng.uniform(0, 1, *shape) < rng.uniform(0, 1, envs)
     nearest = state.payload_radii.bounding[0] + radius - PHANTOM_RADIUS
     distance = nearest + PHANTOM_SPREAD * rng.uniform(0, 1, *shape) ** 2
