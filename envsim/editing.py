@@ -13,9 +13,13 @@ from envsim.config.schema import changed, suggest
 from envsim.config.task import Arena, Task
 from envsim.errors import InputError
 from envsim.geometry.bodies import gaps_between_discs
+from envsim.geometry.floor_plan import Walls
+from envsim.geometry.vec import Vec
 from envsim.state import FIELDS, State
 from envsim.terms.observations import observation_layout
 from envsim.world import StaticConfig
+
+PLACES = "agent_pos", "payload_pos", "goal_pos"
 
 Envs = Tensor | list[int] | list[bool] | slice | int | None
 """Some envs of a batch: indices, a mask [envs], or None for all."""
@@ -51,7 +55,7 @@ def fit(task: Task, state: State) -> tuple[Task, StaticConfig]:
 
     Refuses a state that could not take effect.
     """
-    _check(task, state)
+    check_values(task, state)
     agents, payload, outlines = task.agents, task.payload, task.payload.outlines
     sizes, masses = (
         [end for each in outlines for end in ends(each)] for ends in (payload.size_range, payload.mass_range)
@@ -66,10 +70,19 @@ def fit(task: Task, state: State) -> tuple[Task, StaticConfig]:
         "payload.mass": (state.payload_mass, masses),
         "payload.friction": (state.payload_friction, payload.friction),
     }
+    if "drive_properties" in state:
+        held |= {
+            "agents.top_speed": (state.agent_top_speed, agents.top_speed),
+            "agents.turn_rate": (state.agent_turn_rate.rad2deg(), agents.turn_rate),
+            "agents.acceleration": (state.agent_acceleration, agents.acceleration),
+        }
+    if "scanners" in state:
+        held["lidar.min_range"] = state.lidar_min_range, task.lidar.min_range
+        held["lidar.mount"] = state.lidar_mount, task.lidar.mount
     changes: dict[str, Any] = {}
     for setting, (values, ends) in held.items():
         low, high = values.min().item(), values.max().item()
-        if low < min(ends) * (1 - 1e-5) or high > max(ends) * (1 + 1e-5):
+        if low < min(ends) - 1e-5 * abs(min(ends)) or high > max(ends) + 1e-5 * abs(max(ends)):
             changes[setting] = [min(low, *ends), max(high, *ends)]
     if changes:
         task = changed(task, displacing(changes, DISPLACES))
@@ -80,15 +93,25 @@ def fit(task: Task, state: State) -> tuple[Task, StaticConfig]:
     return task, config
 
 
-def check_in_arena(state: State, arena: Arena) -> None:
+def check_on_floor(state: State, floor: Arena | Walls) -> None:
     """A wall would fire a body back from beyond it, and a goal there could not be reached."""
-    walls = state.goal_pos.new_tensor(arena) / 2
-    for name in "agent_pos", "payload_pos", "goal_pos":
-        if (getattr(state, name).abs() > walls).any():
-            raise InputError(f"{name} lies outside the arena, which is {arena.width:g} x {arena.depth:g} m about 0, 0")
+    for name in PLACES:
+        place = getattr(state, name)
+        if isinstance(floor, Walls):
+            if (floor.plan.clearance(Vec(*place.unbind(-1))) < 0).any():
+                raise InputError(f"{name} lies in a wall of the map, or in unknown space")
+        elif (place.abs() > place.new_tensor(floor) / 2).any():
+            raise InputError(f"{name} lies outside the arena, which is {floor.width:g} x {floor.depth:g} m about 0, 0")
 
 
-def _check(task: Task, state: State) -> None:
+def has_stale_routes(state: State) -> bool:
+    """After edits in place, which leave no trace of what they changed. Bodies are placed before the first step."""
+    if "route" not in state:
+        return False
+    return bool(((state.route.points[-1] - state.goals.position[0]).length() > 0).any() or not state.steps.any())
+
+
+def check_values(task: Task, state: State) -> None:
     for name, rows in state.tensors.items():
         if not rows.isfinite().all():
             raise InputError(f"the state's {name} hold NaN or infinity")
@@ -99,6 +122,8 @@ def _check(task: Task, state: State) -> None:
         raise InputError("steps must be a whole number of at least 0")
     if "power" in state and ((state.agent_charge < 0) | (state.agent_charge > 1)).any():
         raise InputError("agent_charge is a share of the battery, from 0 to 1")
+    if "drive_properties" in state and (state.agent_track <= 0).any():
+        raise InputError("agent_track must be greater than 0")
     if not task.payload.turns and state.payload_spin.any():
         raise InputError("payload_spin needs a payload that turns: set payload.turns")
     if task.goal.heading is None and state.goal_heading.any():

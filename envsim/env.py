@@ -20,8 +20,12 @@ from envsim.config.task import Arena, Task
 from envsim.devices import usable_device
 from envsim.editing import Envs
 from envsim.errors import InputError
+from envsim.geometry.floor_plan import FloorPlan, Walls
+from envsim.maps.grid import Grid
 from envsim.scene.disturbances import UNDISTURBED, Disturbances
 from envsim.scene.spawning import Spawner
+from envsim.scene.walls import plan_of, walls_of
+from envsim.sensors.scan_rate import with_scan
 from envsim.state import State
 from envsim.stepper import Stepper
 from envsim.terms.extras import NO_EXTRAS, Extras
@@ -75,14 +79,15 @@ class Env:
         self.num_agents: int = task.agents.count
         self.observation_size: int = observation_size(task)
         self.device: torch.device = usable_device(device)
-        self._compile: Mode = compile
+        self.compile_mode: Mode = compile
         self._disturbances: Disturbances = disturbances
         self._extras: Extras = extras
         self._check_memory(eager=not compile)
         extras.check(task)
         _keep_heap_warm()
         self._spawner: Spawner = Spawner(task, num_envs, seed, self.device, disturbances)
-        self.arena: Arena = self._spawner.regions.arena  # random obstacles may have grown it
+        self.arena: Arena = self._spawner.layouts.arena  # random obstacles may have grown it
+        self._walls: Walls | None = walls_of(self.grid, self.device) if task.map else None
         self._friction_scale: float = 1.0
         self._stepper: Stepper | None = None
         self._state: State | None = None
@@ -117,6 +122,15 @@ class Env:
         """Known after the first reset."""
         return self._stepper is not None and self._stepper.compiled.is_compiled
 
+    @property
+    def grid(self) -> Grid:
+        """The task's map, or its arena as one."""
+        return self._spawner.layouts.grid
+
+    @property
+    def floor_plan(self) -> FloorPlan:
+        return self._walls.plan if self._walls else plan_of(self.grid, self.device)
+
     def set_friction_scale(self, scale: float) -> None:
         """Scales the floor's friction from the next step on, for a curriculum."""
         if scale != self._friction_scale:
@@ -138,9 +152,9 @@ class Env:
 
     def set_state(self, envs: Envs = None, **fields: Any) -> Tensor:
         """Sets fields of the chosen envs, or of all, until their episodes end. Returns every env's observations."""
-        state = editing.with_fields(self.state, editing.indices(envs, self.num_envs, self.device), fields)
-        editing.check_in_arena(state, self.arena)
-        self._adopt(state)
+        chosen = editing.indices(envs, self.num_envs, self.device)
+        state = editing.with_fields(self.state, chosen, fields)
+        self._adopt(self._after_edits(state, chosen, replans=bool(fields.keys() & editing.PLACES)))
         return self.observe()
 
     def branch(self, envs: Envs) -> "Env":
@@ -202,7 +216,7 @@ class Env:
         self._state, self._spare, self._edits = state, None, in_place_edits(state.tensors.values())
 
     def _specialise(self, task: Task, config: StaticConfig) -> None:
-        self.world: World = World.of(task, config, self.arena, self.device, self._friction_scale)
+        self.world: World = World.of(task, config, self.arena, self.device, self._friction_scale, self._walls)
         if self._disturbances.has_lidar_errors:
             self.world = self.world._replace(noisy_lidar=torch.ones_like(self.world.noisy_lidar))
         self._solved_task = task
@@ -212,13 +226,23 @@ class Env:
     def _adopt_edits(self) -> None:
         """A user may have written to the state's tensors."""
         if self._edits is not None and in_place_edits(self.state.tensors.values()) != self._edits:
-            editing.check_in_arena(self.state, self.arena)
-            self._adopt(self.state)
+            state, every = self.state, editing.indices(None, self.num_envs, self.device)
+            self._adopt(self._after_edits(state, every, replans=editing.has_stale_routes(state)))
+
+    def _after_edits(self, state: State, envs: Tensor, replans: bool) -> State:
+        """With a new scan in those envs, and new routes if it `replans`."""
+        editing.check_values(self._solved_task, state)
+        editing.check_on_floor(state, self._walls or self.arena)
+        if replans and "route" in state and len(envs):
+            state = state.scatter(envs, self._spawner.layouts.replanned(state.select(envs)))
+        if "scanned_scene" in state:
+            state = state.scatter(envs, with_scan(state, state.scanned_scene.rate).select(envs))
+        return state
 
     def _ready(self) -> Stepper:
         self._adopt_edits()
         if self._stepper is None:
-            stepper = Stepper(self.world.config, self.state, self._compile)
+            stepper = Stepper(self.world.config, self.state, self.compile_mode)
             stepper.prepare(self.world, self.state)
             self._check_memory(eager=not stepper.compiled.is_compiled)
             self._stepper = stepper
@@ -229,7 +253,7 @@ class Env:
             self._spare = self._spawner.take(self.num_envs)
         elif len(used := at_least(self.state.episode.key == self._spare.episode.key)):
             self._spare = self._spare.scatter(used, self._spawner.take(len(used)))
-        self._steps_to_refill = self._spawner.regions.shortest_episode
+        self._steps_to_refill = self._spawner.layouts.shortest_episode
         return self._spare
 
     def _checked(self, actions: Tensor) -> Tensor:

@@ -108,7 +108,7 @@ def _moves(env: Env, policy: Policy, obs: Tensor) -> Iterator[_Move]:
             env = env.branch(playing)
             obs, memory, ids, playing = (rows[playing] for rows in (obs, memory, ids, playing))
         before = env.state
-        actions, memory = policy.act(policy.given(obs, before), memory)
+        actions, memory = policy.act(policy.given(obs, before, env), memory)
         step = env.step(actions)
         yield _Move(ids, playing, before, actions, step)
         obs, playing = step.obs, playing & ~(step.terminated | step.truncated)

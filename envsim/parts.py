@@ -10,7 +10,7 @@ from envsim.geometry.vec import Vec
 
 
 class Motion(NamedTuple):
-    """[agents, envs]. Agents do not spin."""
+    """[agents, envs]. Contacts do not spin agents."""
 
     position: Vec  # m
     velocity: Vec  # m/s
@@ -27,9 +27,69 @@ class AgentProperties(NamedTuple):
 
 
 class Wheels(NamedTuple):
-    """[agents, envs], of differential drives."""
+    """[agents, envs], of differential and twist drives."""
 
     heading: Tensor  # rad
+
+
+class Motors(NamedTuple):
+    """[agents, envs], of twist drives."""
+
+    left: Tensor  # m/s at the wheel's rim
+    right: Tensor
+    spin: Tensor  # rad/s of the body, which differs from what the wheels say when they slip
+
+
+class DriveProperties(NamedTuple):
+    """[agents, envs], of twist drives."""
+
+    top_speed: Tensor  # m/s
+    turn_rate: Tensor  # rad/s
+    acceleration: Tensor  # m/s^2
+    track: Tensor  # m
+    odometry_error: Tensor
+
+
+class Scanners(NamedTuple):
+    """[agents, envs], where lidars are not ideal ones at the agents' centres."""
+
+    mount: Tensor  # m ahead
+    min_range: Tensor  # m
+    field_of_view: Tensor  # rad
+    turret_radius: Tensor  # m, if the task has a lidar.teammate_radius
+
+
+class PoseErrors(NamedTuple):
+    """[agents, envs]: what an agent believes, less what is true."""
+
+    position: Vec  # m
+    heading: Tensor  # rad
+    position_std: Tensor
+    heading_std: Tensor
+
+
+class ScannedAgents(NamedTuple):
+    """[agents, envs], at the last scan of lidars with a rate."""
+
+    position: Vec
+    heading: Tensor
+    position_error: Vec
+    heading_error: Tensor
+
+
+class ScannedScene(NamedTuple):
+    """[payloads, envs], likewise."""
+
+    position: Vec  # of the payload
+    angle: Tensor
+    steps: Tensor
+    rate: Tensor  # scans per second
+
+
+class Route(NamedTuple):
+    """A polyline, [points, envs] for the payload and [points, agents, envs] for the team. The last point repeats."""
+
+    points: Vec  # m
 
 
 class Power(NamedTuple):
@@ -44,6 +104,12 @@ class Pending(NamedTuple):
     """[delay, agents, envs], oldest first."""
 
     actions: Vec
+
+
+class Latency(NamedTuple):
+    """[agents, envs], where they differ or wait for part of a step."""
+
+    steps: Tensor
 
 
 class RigidMotion(NamedTuple):

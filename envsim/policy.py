@@ -10,10 +10,12 @@ from torch import Tensor
 
 from envsim.config.task import Task
 from envsim.env import Env
+from envsim.errors import InputError
 from envsim.state import State
 
-Group = Literal["sensors", "state"]
-"""`sensors` is the observations, [envs, agents, features]. `state` is the true State, for privileged policies."""
+Group = Literal["sensors", "map", "state"]
+"""`sensors` is the observations, [envs, agents, features]. `map` is the FloorPlan, which shows the walls and no body.
+`state` is the true State, for privileged policies."""
 
 
 class Policy(ABC):
@@ -34,9 +36,12 @@ class Policy(ABC):
         """The memory to go on with, now that the envs where `ended`, [envs], is true have begun a new episode."""
         return torch.where(ended[:, None, None], self.start(env), memory)
 
-    def given(self, obs: Tensor, state: State) -> dict[Group, Any]:
-        """The groups that it reads."""
-        return {name: obs if name == "sensors" else state for name in self.reads}
+    def given(self, obs: Tensor, state: State, env: Env | None = None) -> dict[Group, Any]:
+        """The groups that it reads. Only the map takes the `env`."""
+        if "map" in self.reads and env is None:
+            raise InputError("this policy reads the map: call `policy.given(obs, state, env)`")
+        groups = {"sensors": obs, "state": state, "map": env.floor_plan if env and "map" in self.reads else None}
+        return {name: groups[name] for name in self.reads}
 
     @abstractmethod
     def act(self, groups: Mapping[Group, Any], memory: Tensor) -> tuple[Tensor, Tensor]:

@@ -11,6 +11,7 @@ from envsim.sensors.lidar import HIT_CLASSES
 from envsim.terms.observations import observation_layout
 
 HEADROOM = 2.0  # for the speed that overlapping bodies gain as they are pushed apart
+WORST_ERROR = 10  # standard deviations
 LEAST_GYRATION = 0.1  # a payload's radius of gyration over its size; a thin rod has 0.29
 
 Bounds = tuple[float, float]
@@ -33,7 +34,8 @@ def _field_bounds(env: Env) -> dict[str, list[Bounds]]:
     smallest_payload = min(payload.size_range(outline)[0] for outline in payload.outlines)
     largest_body = max([side, *(max(fixed.box or [fixed.disc or 0]) for fixed in task.obstacles.map)])
 
-    position, offset, velocity, unit = (_either_way(limit) for limit in (side / 2, side, speed, 1))
+    believed = side / 2 + WORST_ERROR * task.localisation.position_error[1] + task.localisation.pickup_error[1]
+    position, offset, velocity, unit = (_either_way(limit) for limit in (believed, side, speed, 1))
     nearby = _either_way(task.observation.sensing_radius)
     spin = _either_way(speed / (LEAST_GYRATION * smallest_payload))
     kind = 0, len(HIT_CLASSES) - 1
@@ -41,6 +43,10 @@ def _field_bounds(env: Env) -> dict[str, list[Bounds]]:
         "goal": [position],
         "position": [position],
         "velocity": [velocity],
+        "pose": [position, position, _either_way(math.pi + 1e-6)],
+        "scan_pose": [position, position, _either_way(math.pi + 1e-6)],
+        "route": [position],
+        "approach": [position],
         "ranges": [(0, task.lidar.range)],
         "neighbours": [nearby, nearby, velocity, velocity, (0, largest_body), kind],
         "package": [offset, offset, offset, offset, velocity, velocity, unit, unit, spin],

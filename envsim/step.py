@@ -12,7 +12,7 @@ from envsim.geometry.vec import Vec
 from envsim.parts import Returns
 from envsim.physics.drives import actuate
 from envsim.physics.integrator import integrate
-from envsim.sensors import lidar
+from envsim.sensors import lidar, localisation, scan_rate
 from envsim.state import State
 from envsim.terms.observations import OBSERVATIONS, Moment
 from envsim.terms.rewards import REWARDS
@@ -20,7 +20,10 @@ from envsim.terms.terminations import TERMINATIONS, time_at_rest
 from envsim.terms.transition import Transition
 from envsim.world import World
 
-CHANGING_PARTS = ("agents", "wheels", "power", "pending", "payloads", "episode", "returns")
+CHANGING_PARTS = (
+    *("agents", "wheels", "motors", "power", "pending", "pose_errors", "scanned_agents", "scanned_scene"),
+    *("payloads", "episode", "returns"),
+)
 """Of a State. The others last for an episode."""
 
 
@@ -40,9 +43,14 @@ class Outcome(NamedTuple):
 def advance(world: World, state: State, actions: Vec) -> Transition:
     """The physics of one step under actions [agents, envs]."""
     driven = actuate(world, state, actions)
-    after = integrate(world, driven.state, driven.force)
+    after = integrate(world, driven.state, driven.command)
     episode = state.episode._replace(steps=state.episode.steps + 1, energy=state.episode.energy + driven.effort.sum(0))
-    return Transition(world, state, after.replace(episode=episode), actions, driven.effort)
+    after = after.replace(episode=episode)
+    if "pose_errors" in state:
+        after = localisation.drift(after, world.params.dt)
+    if "scanned_scene" in state:
+        after = scan_rate.with_scan_where(after, scan_rate.is_due(after, world.params.dt))
+    return Transition(world, state, after, actions, driven.effort)
 
 
 def score(step: Transition) -> Score:
@@ -71,7 +79,8 @@ def observe(world: World, state: State) -> Tensor:
         world, tensors, shapes, surroundings = given
         return _join_readings(Moment(world, State(tensors, shapes), surroundings, noisy_lidar))
 
-    return switch(world.noisy_lidar, read, (world, state.tensors, state.shapes, lidar.survey(world, state)))
+    surroundings = lidar.survey(world, scan_rate.at_last_scan(state))
+    return switch(world.noisy_lidar, read, (world._replace(walls=None), state.tensors, state.shapes, surroundings))
 
 
 def step(world: World, state: State, actions: Vec, spare: State) -> Outcome:

@@ -10,6 +10,7 @@ from envsim.compile.compiled import Axes, Compiled, Mode
 from envsim.compile.hints import materialise
 from envsim.compile.torch_internals import assume
 from envsim.errors import InputError
+from envsim.geometry.floor_plan import WALLS_AXES, Walls
 from envsim.geometry.library import ShapeLibrary
 from envsim.geometry.vec import Vec
 from envsim.state import PARTS, State
@@ -17,7 +18,7 @@ from envsim.step import CHANGING_PARTS, Outcome, Score, step
 from envsim.world import StaticConfig, World
 
 SMALL_BATCH = 6_000  # pairs of discs. Below this, handing data between cores costs about what a second one saves
-WORLD_TENSORS, SHAPE_TENSORS = len(World._fields) - 1, len(ShapeLibrary._fields)
+WORLD_TENSORS, SHAPE_TENSORS = len(World._fields) - 2, len(ShapeLibrary._fields)
 
 
 class Stepper:
@@ -51,10 +52,10 @@ class Stepper:
 
     def _free_axes(self) -> list[Axes]:
         # The width of a full-state observation depends on the team, so that takes a build per team size.
-        fixed = {None, "agents"} if "teammates" in self.config.observations else {None}
-        each = [{-1: "envs"} | ({} if (axis := PARTS[name].axis) in fixed else {-2: str(axis)}) for name in self._parts]
-        actions = {0: "envs"} if "agents" in fixed else {0: "envs", 1: "agents"}
-        return [actions, *[{}] * (WORLD_TENSORS + SHAPE_TENSORS), *each, *each]
+        fixed = "agents" if "teammates" in self.config.observations else None
+        each, walls = [PARTS[name].free_axes for name in self._parts], WALLS_AXES if self.config.has_map else ()
+        every = [{0: "envs", 1: "agents"}, *[{}] * WORLD_TENSORS, *walls, *[{}] * SHAPE_TENSORS, *each, *each]
+        return [{axis: name for axis, name in axes.items() if name != fixed} for axes in every]
 
 
 def _idle(state: State) -> Tensor:
@@ -62,14 +63,17 @@ def _idle(state: State) -> Tensor:
 
 
 def _arguments(world: World, state: State, actions: Tensor, spare: State) -> tuple[Tensor, ...]:
-    return actions, *world[1:], *state.shapes, *state.tensors.values(), *spare.tensors.values()
+    walls = world.walls.tensors if world.walls else ()
+    return actions, *world[1:-1], *walls, *state.shapes, *state.tensors.values(), *spare.tensors.values()
 
 
 def _flat_step(
     config: StaticConfig, parts: Sequence[str], changing: Sequence[str], actions: Tensor, *tensors: Tensor
 ) -> list[Tensor]:
     given = iter(tensors)
-    world = World(config, *(next(given) for _ in range(WORLD_TENSORS)))
+    rows = [next(given) for _ in range(WORLD_TENSORS)]
+    walls = Walls.from_tensors(*(next(given) for _ in WALLS_AXES)) if config.has_map else None
+    world = World._make([config, *rows, walls])
     shapes = ShapeLibrary(*(next(given) for _ in range(SHAPE_TENSORS)))
     state, spare = (State({name: next(given) for name in parts}, shapes) for _ in range(2))
     wanted = Vec(*actions.permute(2, 1, 0)).materialise()

@@ -10,6 +10,7 @@ from torch import Tensor
 from envsim.compile.hints import to_rows
 from envsim.config import limits
 from envsim.config.task import TIME_UNIT, Arena, Task
+from envsim.geometry.floor_plan import Walls
 from envsim.geometry.vec import Vec
 
 
@@ -27,7 +28,9 @@ class StaticConfig:
     obstacles_far_apart: bool  # the payload cannot touch two at once
     delivered_by_touch: bool
     goal_has_heading: bool
+    has_map: bool
     rays: int
+    sees_turrets: bool  # of teammates, and not their bodies
     lidar_sees_agents: bool
     lidar_sees_walls: bool
     ray_classes: bool
@@ -37,6 +40,7 @@ class StaticConfig:
     @staticmethod
     def of(task: Task, observations: tuple[str, ...]) -> "StaticConfig":
         payload, obstacles = task.payload, task.obstacles
+        is_compact = payload.bounding_radius < 0.9 * payload.largest_size
         return StaticConfig(
             contact_friction=task.contact_friction > 0,
             floor_friction=payload.friction[1] > 0,
@@ -45,10 +49,12 @@ class StaticConfig:
             round_payload=any(not outline.parts for outline in payload.outlines),
             round_obstacles=obstacles.count > 0 or any(fixed.disc for fixed in obstacles.map),
             moving_obstacles=obstacles.any_moving,
-            obstacles_far_apart=obstacles.count > 1 and payload.bounding_radius < 0.9 * payload.largest_size,
+            obstacles_far_apart=obstacles.count > 1 and is_compact and not task.map,
             delivered_by_touch=task.goal.delivered_when == "touching",
             goal_has_heading=task.goal.heading is not None,
+            has_map=task.map is not None,
             rays=task.lidar.rays,
+            sees_turrets=task.lidar.teammate_radius is not None,
             lidar_sees_agents=task.lidar.sees_agents,
             lidar_sees_walls=task.lidar.sees_walls,
             ray_classes=task.observation.ray_classes,
@@ -96,9 +102,17 @@ class World(NamedTuple):
     rays: Tensor  # [2, rays]
     substeps: Tensor  # on the CPU, as is the next
     noisy_lidar: Tensor
+    walls: Walls | None  # of a map
 
     @staticmethod
-    def of(task: Task, config: StaticConfig, arena: Arena, device: torch.device, friction_scale: float = 1) -> "World":
+    def of(
+        task: Task,
+        config: StaticConfig,
+        arena: Arena,
+        device: torch.device,
+        friction_scale: float = 1,
+        walls: Walls | None = None,
+    ) -> "World":
         substeps, lidar = limits.substeps(task), task.lidar
         h = task.dt / substeps
         impulse_time = limits.impulse_time(task, h)
@@ -113,7 +127,7 @@ class World(NamedTuple):
             "impulse_time": impulse_time,
             "friction_time": impulse_time * friction_scale,
             "grip": task.agents.grip,
-            "turn": math.radians(task.agents.turn_rate) * task.dt,
+            "turn": math.radians(task.agents.turn_rate[0]) * task.dt,
             "effort": task.dt / TIME_UNIT / math.sqrt(2),
             "max_steps": task.max_steps,
             "goal_radius": task.goal.radius,
@@ -135,6 +149,7 @@ class World(NamedTuple):
             rays=ray_directions(lidar.rays, device).stack(),
             substeps=torch.tensor(substeps, device="cpu"),
             noisy_lidar=torch.tensor(max(*lidar.noise, *lidar.dropout, lidar.resolution) > 0, device="cpu"),
+            walls=walls,
         )
 
     @property

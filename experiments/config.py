@@ -9,7 +9,7 @@ from pydantic import Field
 
 from envsim.config import documents
 from envsim.config.layers import Layer, Need, displacing, ignored_requests, last_setters, merged, refuse
-from envsim.config.loading import SENSORS, differences, task_layer, task_layers
+from envsim.config.loading import SENSORS, differences, task_layer, task_layers, without_arena_regions
 from envsim.config.needs import DISPLACES
 from envsim.config.schema import Count, build, flatten, section, to_plain
 from envsim.config.task import Task
@@ -92,7 +92,7 @@ def part_of(changes: Mapping[str, Any], folder: Path = Path(), is_request: bool 
     settings = flatten(changes)
     named = pop_task(settings)
     of_task = {path.removeprefix("task."): settings.pop(path) for path in list(settings) if path.startswith("task.")}
-    own_task = task_layer(of_task, is_request).under("task.")
+    own_task = task_layer(of_task, is_request, folder).under("task.")
     own = Layer({**displacing(settings, needs.DISPLACES), **own_task.settings}, own_task.is_request)
     if named is None:
         return Part(own)
@@ -135,7 +135,7 @@ def _blank_task(keeping: set[str]) -> Layer:
 
 
 def config_of(layers: Sequence[Layer]) -> Config:
-    return build(Config, with_later_requests_winning(merged(layers), layers))
+    return build(Config, with_later_requests_winning(merged(without_arena_regions(layers, "task.")), layers))
 
 
 def ignored_in(config: Config, layers: Sequence[Layer]) -> dict[str, Need]:

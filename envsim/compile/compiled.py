@@ -33,8 +33,8 @@ Axes = Mapping[int, str]
 """The axes of one argument that may have any size. Axes with the same name have the same size."""
 
 # The compiler lays out its loops for these sizes. The result is right for all.
-TYPICAL_SIZES = {"envs": 2048, "agents": 3, "phantoms": 11}
-FINGERPRINT_SIZES = {"envs": 2, "agents": 3, "phantoms": 5}
+TYPICAL_SIZES = {"envs": 2048, "agents": 3, "phantoms": 11, "cells": 1_000_000}
+FINGERPRINT_SIZES = {"envs": 2, "agents": 3, "phantoms": 5, "cells": 7}
 
 INDUCTOR_OPTIONS = {
     # Left alone, the compiler stores any value that is used twice, even one of agents x agents x rays.

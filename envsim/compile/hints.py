@@ -5,7 +5,7 @@ import contextvars
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -37,22 +37,39 @@ def _is_traced() -> bool:
     return _rehearsing.get() or torch.compiler.is_compiling()
 
 
-def repeat(body: Callable[[Carried, Given], Carried], times: Tensor, carried: Carried, given: Given) -> Carried:
+class Table(NamedTuple):
+    """A tensor that is too large to copy, as `repeat` would."""
+
+    entries: Tensor
+
+
+def repeat(
+    body: Callable[[Carried, Given], Carried],
+    times: Tensor,
+    carried: Carried,
+    given: Given,
+    unfinished: Callable[[Carried], Tensor] | None = None,
+) -> Carried:
     """Does `carried = body(carried, given)` again and again. Compiled, the body is built only once.
 
     `times` is a scalar on the CPU, so that counting never waits for a GPU. The body may use no tensor but those in
-    these two trees.
+    these two trees. It must change nothing once nothing is `unfinished`: a CPU then stops early.
     """
+    if not _tensors(carried)[0][0].is_cpu:
+        unfinished = None
     if not torch.compiler.is_compiling():
         for _ in range(1 if _rehearsing.get() else int(times)):
             carried = body(carried, given)
+            if unfinished and not unfinished(carried).any():
+                break
         return carried
 
     (start, unstack_carried), (operands, unstack_given) = _stacked(carried), _stacked(given, squeeze=True)
 
     def once(left: Tensor, *stacks: Tensor) -> tuple[Tensor, ...]:
         following = body(unstack_carried(stacks[: len(start)]), unstack_given(stacks[len(start) :]))
-        return left - 1, *_stacked(following)[0]
+        left = torch.where(unfinished(following).any(), left - 1, 0) if unfinished else left - 1
+        return left, *_stacked(following)[0]
 
     return unstack_carried(torch_internals.while_loop(lambda left, *_: left > 0, once, (times, *start), operands)[1:])
 
@@ -82,22 +99,28 @@ def _tensors(tree: Given) -> tuple[tuple[Tensor, ...], Callable[[Sequence[Tensor
 
 def _stacked(tree: Given, squeeze: bool = False) -> tuple[tuple[Tensor, ...], Callable[[Sequence[Tensor]], Given]]:
     """Likewise, with the tensors of each shape in one stack. A loop's operands must not share memory."""
-    tensors, rebuild = _tensors(tree)
+    leaves, structure = tree_flatten(tree, lambda node: isinstance(node, Table))
+    tables = [leaf.entries for leaf in leaves if isinstance(leaf, Table)]
+    tensors = tuple(leaf for leaf in leaves if isinstance(leaf, Tensor))
     leading = [_leading_ones(tensor) if squeeze else 0 for tensor in tensors]  # without these, more shapes are alike
     tensors = tuple(tensor[(0,) * ones] if ones else tensor for tensor, ones in zip(tensors, leading, strict=True))
-    shapes = [tuple(map(str, tensor.shape)) for tensor in tensors]  # symbolic sizes cannot be hashed
+    shapes = [f"{tensor.dtype} {tensor.shape}" for tensor in tensors]  # symbolic sizes cannot be hashed
     groups = {shape: [t for t, own in zip(tensors, shapes, strict=True) if own == shape] for shape in shapes}
 
     def unstack(stacks: Sequence[Tensor]) -> Given:
-        rows = {shape: iter(to_rows(stack)) for shape, stack in zip(groups, stacks, strict=True)}
-        return rebuild(
-            [
-                next(rows[shape])[(None,) * ones] if ones else next(rows[shape])
-                for shape, ones in zip(shapes, leading, strict=True)
-            ]
+        rows = {shape: iter(to_rows(stack)) for shape, stack in zip(groups, stacks, strict=False)}
+        unstacked = (
+            next(rows[shape])[(None,) * ones] if ones else next(rows[shape])
+            for shape, ones in zip(shapes, leading, strict=True)
         )
+        whole = map(Table, stacks[len(groups) :])
+        others = (
+            next(whole if isinstance(leaf, Table) else unstacked) if isinstance(leaf, Tensor | Table) else leaf
+            for leaf in leaves
+        )
+        return tree_unflatten(list(others), structure)
 
-    return tuple(from_rows(group) for group in groups.values()), unstack
+    return (*(from_rows(group) for group in groups.values()), *tables), unstack
 
 
 def _leading_ones(tensor: Tensor) -> int:
@@ -148,6 +171,13 @@ def linear(values: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return (torch.stack(outputs, -1) + bias).to(values.dtype)
 
 
+def look_up(table: Tensor, index: Tensor) -> Tensor:
+    """`table[index]`. Compiled code does not check the index, which must lie in the table."""
+    if not _is_traced() or torch.onnx.is_in_onnx_export():
+        return table[index]
+    return torch_internals.unchecked_index(table, index)
+
+
 def never(happens: Callable[[], Tensor]) -> bool:
     """Whether work that is idle unless something `happens` can be left out.
 
@@ -156,9 +186,20 @@ def never(happens: Callable[[], Tensor]) -> bool:
     return not _is_traced() and (where := happens()).is_cpu and not where.any()
 
 
-def at_least(chosen: Tensor) -> Tensor:
-    """Indices that cover all where `chosen` is true. A GPU is not waited for, so there they cover everything."""
-    return chosen.nonzero()[:, 0] if chosen.is_cpu else torch.arange(len(chosen), device=chosen.device)
+def at_least(chosen: Tensor, rarely: bool = False) -> Tensor:
+    """Indices that cover all where `chosen` is true. A GPU is not waited for, so there they cover everything.
+
+    What is `rarely` true is searched four flags at a time, so their count must be a multiple of that.
+    """
+    if not chosen.is_cpu:
+        return torch.arange(len(chosen), device=chosen.device)
+    if not rarely:
+        return chosen.nonzero()[:, 0]
+    chosen = materialise(chosen)
+    fours = chosen.view(torch.int32).nonzero()[:, 0]
+    torch_internals.promise(fours.shape[0] < 2**40)  # or the compiler's bound on four times as many overflows
+    four, flag = chosen.view(-1, 4)[fours].nonzero().unbind(1)
+    return 4 * fours[four] + flag
 
 
 def slices(count: int, elements_each: int) -> list[slice]:

@@ -10,11 +10,11 @@ from unittest import mock
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import register_pytree_node, tree_flatten, tree_leaves, tree_map_only, tree_unflatten
+from torch.utils._pytree import register_pytree_node, tree_flatten, tree_leaves, tree_map, tree_map_only, tree_unflatten
 
 from envsim.compile.views import views_as_addresses
 
-__all__ = ["register_pytree_node", "tree_flatten", "tree_leaves", "tree_map_only", "tree_unflatten"]
+__all__ = ["register_pytree_node", "tree_flatten", "tree_leaves", "tree_map", "tree_map_only", "tree_unflatten"]
 
 TUNED_FOR = "2.13."
 """The patches that only make a build quicker or faster are checked against this torch, and left out with any other."""
@@ -48,6 +48,16 @@ def assume(condition: Tensor, message: str) -> bool:
     return True
 
 
+def promise(condition: bool) -> None:
+    """Tells the compiler a fact about a size that depends on data."""
+    torch._check(condition)
+
+
+def unchecked_index(table: Tensor, index: Tensor) -> Tensor:
+    """Of all the ways to index, only this one neither checks bounds nor wraps a negative index."""
+    return torch.ops.aten._unsafe_masked_index(table, torch.ones_like(index, dtype=torch.bool), [index], 0)
+
+
 def copy_all(targets: list[Tensor], sources: list[Tensor]) -> None:
     torch._foreach_copy_(targets, sources)
 
@@ -75,6 +85,7 @@ def build_package(
     patches: list[contextlib.AbstractContextManager] = [_library_folders_without_spaces(path.parent)]
     if torch.__version__.startswith(TUNED_FOR):
         patches += [_without_alias_checks(), _inline_vector_operations()]
+        patches += [_hardware_gathers(), _look_ups_in_program_order()]
         patches += [_scratch_buffers_outside_loops(), _views_as_addresses()]
         patches += [_batch_loop_outermost(), _vectors_along_the_batch()] if has_batch_axis else []
     with contextlib.ExitStack() as stack:
@@ -140,6 +151,8 @@ def _vectors_along_the_batch() -> contextlib.AbstractContextManager:
 
     def longest_loop(_: Any, bodies: Any, loops: Any, lanes: int) -> list[int]:
         plain, reducing = max(loops, key=lambda sizes: len(sizes[1]))
+        if plain and not reducing and plain[-1].is_number and plain[-1] > lanes:  # laid out that way on purpose
+            return [len(plain) - 1]
         lengths = [V.graph.sizevars.optimization_hint(size) for size in (*plain, *reducing)]
         return [lengths.index(max(lengths)) if lengths else -1]
 
@@ -159,6 +172,43 @@ def _inline_vector_operations() -> contextlib.AbstractContextManager:
     return mock.patch.multiple(
         CppVecOverrides, to_dtype_bitcast=staticmethod(to_dtype_bitcast), copysign=staticmethod(copysign)
     )
+
+
+def _hardware_gathers() -> contextlib.AbstractContextManager:
+    """Inductor looks up a table one lane at a time, which takes three times as long as the instruction for it."""
+    from torch._inductor.codegen.cpp import DTYPE_TO_CPP, CppVecKernel, cexpr_index
+
+    by_lane = CppVecKernel._load_or_store_non_contiguous
+
+    def load(kernel: Any, table: Any, index: Any, dtype: torch.dtype, *storing: Any, **options: Any) -> Any:
+        indices = [each for symbol in index.free_symbols if (each := kernel.cse.varname_map.get(symbol.name))]
+        lanes = indices[0] if len(indices) == 1 and indices[0].is_vec and indices[0].dtype == torch.int32 else None
+        is_masked = kernel._load_mask is not None and kernel._load_mask.is_vec
+        if storing or options or table is None or lanes is None or is_masked or dtype.itemsize != 4:
+            return by_lane(kernel, table, index, dtype, *storing, **options)
+        first = index - next(symbol for symbol in index.free_symbols if symbol.name == lanes.name)
+        if first.free_symbols & {*kernel.itervars, *(s for s in index.free_symbols if s.name == lanes.name)}:
+            return by_lane(kernel, table, index, dtype)
+        used = f"decltype({lanes})::set(0, {lanes}, {cexpr_index(kernel.num_elems)})" if kernel.tail_size else lanes
+        gathered = f"at::vec::gather<4>(reinterpret_cast<const float*>({table} + {cexpr_index(first)}), {used})"
+        result = kernel.cse.generate(kernel.loads, f"at::vec::cast<{DTYPE_TO_CPP[dtype]}>({gathered})", dtype=dtype)
+        result.is_vec = True
+        return result
+
+    return mock.patch.object(CppVecKernel, "_load_or_store_non_contiguous", load)
+
+
+def _look_ups_in_program_order() -> contextlib.AbstractContextManager:
+    """Fusion sorts a loop's body into chains of dependent operations, and the processor then waits for each look-up."""
+    from torch._inductor.codegen.cpp import CppKernelProxy
+
+    write = CppKernelProxy.codegen_nodes
+
+    def in_order(proxy: Any, nodes: list[Any]) -> None:
+        looks_up = any(read.is_indirect() for node in nodes for read in node.read_writes.reads)
+        write(proxy, sorted(nodes, key=lambda node: node.min_order) if looks_up else nodes)
+
+    return mock.patch.object(CppKernelProxy, "codegen_nodes", in_order)
 
 
 def _views_as_addresses() -> contextlib.AbstractContextManager:

@@ -2,11 +2,12 @@
 
 import math
 
-from envsim.config.task import TIME_UNIT, Task
+from envsim.config.task import ROUTE_POINTS, TIME_UNIT, Task
 from envsim.errors import InputError
 
 MAX_SUBSTEPS = 400
 MAX_BATCH_BYTES = 16 * 2**30
+LONGEST_HALL = 100.0  # m, on a map
 OVERLAP_AIM = 0.25  # of an agent's radius, between any two bodies
 
 
@@ -33,7 +34,10 @@ def impulse_time(task: Task, seconds: float) -> float:
 def top_speed(task: Task) -> float:
     """Of an agent, in m/s. With little drag, the run-up across the arena is what bounds it."""
     acceleration = task.agents.strongest_force / task.agents.mass[0]
-    driven = min(acceleration * top_speed_time(task), math.sqrt(2 * acceleration * math.hypot(*task.arena)))
+    run_up = LONGEST_HALL if task.map else math.hypot(*task.arena)
+    driven = min(acceleration * top_speed_time(task), math.sqrt(2 * acceleration * run_up))
+    if task.has_twist_drive:
+        driven = task.agents.top_speed[1]
     return driven + (task.obstacles.speed if task.obstacles.any_moving else 0)
 
 
@@ -87,7 +91,10 @@ def step_bytes(task: Task, num_envs: int, phantoms: int = 0, eager: bool = False
     pairs = agents + phantoms
     per_agent = 50 + 5 * scan + 16 * obstacles + 4 * corners + (0 if task.observation.has_lidar else 8 * pairs)
     per_env = 100 + 40 * obstacles + 10 * phantoms + 16 * corners * (1 + obstacles)
+    if task.has_routes:
+        per_agent += 10 * ROUTE_POINTS + (3 * scan if task.map else 0)
     if eager:
+        per_agent += 20 * scan if task.map else 0
         per_agent, per_env = per_agent + 20 * pairs + 32 * obstacles + 12 * corners, 3 * per_env
     return 4 * num_envs * (per_env + agents * per_agent)
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from envsim.config import documents
-from envsim.config.layers import Layer, displacing, ignored_requests, merged, refuse, unmet
+from envsim.config.layers import Layer, displacing, ignored_requests, last_setters, merged, refuse, unmet
 from envsim.config.needs import DISPLACES, NEEDS
-from envsim.config.schema import build, flatten, to_plain
-from envsim.config.task import Task
+from envsim.config.schema import build, canonical, flatten, to_plain
+from envsim.config.task import GENERATED, Task
 
 PRESETS = Path(__file__).parent / "presets"
 
@@ -35,20 +35,36 @@ def overlaid(task: Task, changes: Mapping[str, Any]) -> Task:
 
 
 def task_of(layers: Sequence[Layer]) -> Task:
-    task = build(Task, merged(layers))
+    task = build(Task, merged(without_arena_regions(layers)))
     refuse(ignored_requests(layers, unmet(NEEDS, task)))
     return task
+
+
+def without_arena_regions(layers: Sequence[Layer], prefix: str = "") -> list[Layer]:
+    """A map clears the start regions that it would inherit from a preset or a default, but none that was asked for."""
+    setters = last_setters(layers)
+    map_setter = setters.get(f"{prefix}map")
+    if map_setter is None or not layers[map_setter].settings[f"{prefix}map"]:
+        return list(layers)
+    regions = [f"{prefix}{body}.{axis}" for body in ("agents", "payload", "goal") for axis in "xy"]
+    kept = {path for path, setter in setters.items() if setter >= map_setter or layers[setter].is_request}
+    return [*layers, Layer({path: None for path in regions if path not in kept}, is_request=False)]
 
 
 def task_layers(source: TaskSource, folder: Path = Path()) -> list[Layer]:
     """Its bases first."""
     if isinstance(source, Task):
         return [task_layer(to_plain(source))]
-    return [task_layer(file.content, not file.is_preset) for file in documents.with_bases(source, PRESETS, folder)]
+    files = documents.with_bases(source, PRESETS, folder)
+    return [task_layer(file.content, not file.is_preset, file.folder) for file in files]
 
 
-def task_layer(changes: Mapping[str, Any], is_request: bool = True) -> Layer:
+def task_layer(changes: Mapping[str, Any], is_request: bool = True, folder: Path = Path()) -> Layer:
+    """A map's path starts from `folder`. It is kept absolute, so that a run finds it from anywhere."""
     settings = flatten(changes)
+    if (name := settings.get("map")) and isinstance(name, str | os.PathLike):
+        is_generated = canonical(name) == GENERATED
+        settings["map"] = GENERATED if is_generated else os.path.abspath(folder / os.path.expanduser(name))
     return Layer(displacing(settings, DISPLACES), is_request and not is_record(settings))
 
 

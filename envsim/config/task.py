@@ -13,6 +13,7 @@ from envsim.config.schema import (
     Positive,
     Range,
     Section,
+    Seed,
     Share,
     Whole,
     canonical,
@@ -27,9 +28,12 @@ from envsim.terms.rewards import REWARDS
 
 MAX_AGENTS = 1024
 MAX_OBSTACLES = 32
+ROUTE_POINTS = 32
+GENERATED = "generated"  # in place of a map's file
 TIME_UNIT = 0.1  # s: drag and effort are given per this long, whatever `dt` is
 
 Length = Annotated[Number, Field(ge=0.001, le=100)]
+Side = Range[Number] | None  # of a start region
 Point = tuple[Number, Number]
 Polygon = Annotated[tuple[Point, ...], Field(min_length=3, max_length=12)]
 
@@ -81,19 +85,26 @@ class Agents(Section):
     mass: Range[Positive] = (1.0, 1.0)
     """In kg, drawn per agent and episode."""
     capacity: Range[Positive] = (0.8, 1.2)
-    """Force at full action, in N, drawn per agent and episode."""
+    """Force at full action, or the traction of a twist drive, in N, drawn per agent and episode."""
     capacities: tuple[Positive, ...] = ()
     """Fixed forces for agent 0, 1, ... in N, repeated over the team. Replaces `capacity`."""
     force_limit: Literal["per_axis", "length"] = "per_axis"
     """Clip each axis of an action to 1, or its length."""
-    drive: Literal["holonomic", "differential"] = "holonomic"
-    """A differential drive turns towards the commanded force and pushes along its wheels."""
-    turn_rate: Positive = 360.0
-    """Fastest turn of a differential drive, in degrees per second."""
+    drive: Literal["holonomic", "differential", "twist"] = "holonomic"
+    """A differential drive turns towards the commanded force and pushes along its wheels. A twist drive is commanded
+    by speed and turn rate, as a ROS robot is, and senses in its own frame."""
+    turn_rate: Range[Positive] = (360.0, 360.0)
+    """Fastest turn of either, in degrees per second. A twist drive's is drawn per agent and episode."""
+    top_speed: Range[Annotated[Positive, Field(le=10)]] = (0.22, 0.22)
+    """Of each wheel of a twist drive, in m/s, drawn likewise."""
+    acceleration: Range[Positive] = (2.5, 2.5)
+    """The most of each wheel of a twist drive, in m/s per second, drawn likewise."""
+    track: Range[Length] | None = None
+    """Between the wheels of a twist drive, in m, drawn likewise. Without it, 1.5 radii."""
     grip: NonNegative = 2.0
     """Sideways force that the wheels of a differential drive hold before they slip, in N."""
-    delay: Annotated[Whole, Field(ge=0, le=10)] = 0
-    """Steps between an action and its effect."""
+    delay: Range[Annotated[Number, Field(ge=0, le=10)]] = (0.0, 0.0)
+    """Steps between an action and its effect, drawn per agent and episode. Part of a step blends two actions."""
     battery: Range[Positive] | None = None
     """Effort that an agent can spend before it is a dead body. 0.1 s at unit force costs 0.71."""
     failure_share: Share = 0.0
@@ -102,10 +113,23 @@ class Agents(Section):
     """When those agents fail, in steps."""
     formation: Literal["random", "even"] = "random"
     """Start anywhere in the region, or evenly spaced along its left edge."""
-    x: Range[Number] = (-1.48, -0.75)
-    """Start region, in m from the arena's centre."""
-    y: Range[Number] = (-1.48, 1.48)
-    """Start region, in m from the arena's centre."""
+    x: Side = (-1.48, -0.75)
+    """Start region, in m from the arena's centre or in the map's frame. null, as on a map, is anywhere."""
+    y: Side = (-1.48, 1.48)
+    """Start region, likewise."""
+    distance: Range[NonNegative] | None = None
+    """On a map, the length of each agent's route to the payload at the start, in m."""
+
+    def __post_init__(self) -> None:
+        if self.drive == "differential" and self.turn_rate[0] != self.turn_rate[1]:
+            raise ValueError("a range for 'turn_rate' needs drive twist")
+        if self.track and self.track[1] > 2 * self.radius[0]:
+            raise ValueError(f"a 'track' of {self.track[1]:g} m is wider than a robot of radius {self.radius[0]:g} m")
+
+    @property
+    def has_own_delays(self) -> bool:
+        """Or else all wait the same whole number of steps."""
+        return self.delay[0] != self.delay[1] or self.delay[0] % 1 > 0
 
     @property
     def fixed_forces(self) -> tuple[float, ...]:
@@ -120,7 +144,8 @@ class Agents(Section):
     @property
     def strongest_force(self) -> float:
         """In N, on the diagonal where each axis is clipped alone."""
-        return max(self.capacities or self.capacity) * (2**0.5 if self.force_limit == "per_axis" else 1)
+        is_per_axis = self.force_limit == "per_axis" and self.drive != "twist"
+        return max(self.capacities or self.capacity) * (2**0.5 if is_per_axis else 1)
 
 
 @section
@@ -141,9 +166,9 @@ class Payload(Section):
     """Whether off-centre pushes turn it."""
     angle: Range[Number] = (0.0, 0.0)
     """Start angle, in degrees."""
-    x: Range[Number] = (-0.6, 0.0)
+    x: Side = (-0.6, 0.0)
     """Start region, in m. The payload starts where it is free of the walls and of every other body."""
-    y: Range[Number] = (-1.2, 1.2)
+    y: Side = (-1.2, 1.2)
     """Start region, in m."""
 
     @property
@@ -185,10 +210,12 @@ class Goal(Section):
     """In degrees, either way."""
     symmetry: Annotated[Count, Field(le=12)] = 1
     """How many headings in a full turn count as the same: 4 for a square."""
-    x: Range[Number] = (0.75, 1.35)
+    x: Side = (0.75, 1.35)
     """Region, in m. The goal lies where the payload fits."""
-    y: Range[Number] = (-1.35, 1.35)
+    y: Side = (-1.35, 1.35)
     """Region, in m."""
+    distance: Range[NonNegative] | None = None
+    """On a map, the length of the payload's route to the goal, in m."""
 
 
 @section
@@ -214,7 +241,8 @@ class FixedObstacle(Section):
 @section
 class Obstacles(Section):
     count: Annotated[Whole, Field(ge=0, le=MAX_OBSTACLES)] = 0
-    """Random discs and boxes between the start regions, which grow with the arena if they would not fit."""
+    """Random discs and boxes between the start regions, which grow with the arena if they would not fit. On a map,
+    which does not show them, they stand beside the payload's route."""
     moving: Annotated[Whole, Field(ge=0)] = 0
     """How many of those move back and forth."""
     size: Range[Length] = (0.1, 0.3)
@@ -244,19 +272,47 @@ class Obstacles(Section):
 @section
 class Lidar(Section):
     rays: Annotated[Whole, Field(ge=4, le=1440)] = 72
-    """Spread evenly, anticlockwise from +x."""
+    """Spread evenly over a full turn, anticlockwise from +x, or from the heading of a twist drive."""
     range: Length = 2.0
     """In m. A ray that hits nothing reads this."""
     sees_agents: bool = True
     """Whether teammates stop rays."""
     sees_walls: bool = False
-    """Whether walls stop rays."""
+    """Whether the arena's walls stop rays. A map's always do."""
     noise: Range[NonNegative] = (0.0, 0.0)
     """Standard deviation of the error on each hit, in m, drawn per agent and episode."""
     dropout: Range[Share] = (0.0, 0.0)
     """Chance that a ray is lost and reads as no hit, drawn likewise."""
     resolution: Annotated[Number, Field(ge=0, le=1)] = 0.0
     """Ranges are rounded to multiples of this, in m. At 0 they are exact."""
+    min_range: Range[NonNegative] = (0.0, 0.0)
+    """A nearer hit reads as none. In m, drawn per agent and episode."""
+    mount: Range[Number] = (0.0, 0.0)
+    """How far ahead of a twist drive's axle it sits, in m, drawn likewise."""
+    field_of_view: Range[Annotated[Positive, Field(le=360)]] = (360.0, 360.0)
+    """About a twist drive's heading, in degrees, drawn likewise. The rays outside it read no hit."""
+    teammate_radius: Range[Length] | None = None
+    """Teammates stop rays only with a turret of this radius around their own lidar, in m, drawn likewise."""
+    rate: Range[Positive] | None = None
+    """Scans per second, drawn per episode. Between two, the last is repeated. Without it, every step has a new one."""
+
+    def __post_init__(self) -> None:
+        if self.min_range[1] >= self.range:
+            raise ValueError(f"'min_range' ({self.min_range[1]:g}) must be less than 'range' ({self.range:g})")
+
+
+@section
+class Localisation(Section):
+    """How wrong an agent is about itself and its job. Each is drawn per episode."""
+
+    position_error: Range[NonNegative] = (0.0, 0.0)
+    """Standard deviation along each axis, in m. The error drifts, and is renewed over about 10 s."""
+    heading_error: Range[NonNegative] = (0.0, 0.0)
+    """Likewise of a twist drive's heading, in degrees."""
+    odometry_error: Range[Annotated[Number, Field(gt=-1, le=1)]] = (0.0, 0.0)
+    """Share by which a twist drive overstates the speed of its wheels. When they slip, it also overstates its own."""
+    pickup_error: Range[Annotated[NonNegative, Field(le=1)]] = (0.0, 0.0)
+    """How far the pick-up point that the team is told lies from the payload, in m. Routes begin there."""
 
 
 @section
@@ -312,6 +368,10 @@ class Arena(NamedTuple):
 class Task(Section):
     arena: Annotated[tuple[Length, Length], one_or_pair("one side or [width, depth]")] = (3.0, 3.0)
     """[width, depth] in m, or one side of a square."""
+    map: Annotated[str, Field(min_length=1)] | None = None
+    """In place of the arena: the YAML file of a ROS occupancy map, or `generated` for many small random buildings."""
+    map_seed: Seed = 0
+    """Of the generated buildings."""
     dt: Annotated[Number, Field(ge=0.001, le=1)] = 0.1
     """Duration of a step, in s."""
     max_steps: Annotated[Count, Field(le=1_000_000)] = 500
@@ -325,9 +385,29 @@ class Task(Section):
     goal: Goal = Goal()
     obstacles: Obstacles = Obstacles()
     lidar: Lidar = Lidar()
+    localisation: Localisation = Localisation()
     observation: Observation = Observation()
     reward: Reward = Reward()
 
     def __post_init__(self) -> None:
         if self.goal.heading is not None and not self.payload.turns:
             raise ValueError("goal.heading needs a payload that turns: set payload.turns")
+        if self.map and self.obstacles.map:
+            raise ValueError("give either 'map' or 'obstacles.map', not both; draw the obstacles into the map's image")
+        if self.map and self.obstacles.moving:
+            raise ValueError("obstacles.moving cannot be used with a map, where they would crush bodies against walls")
+        if self.map and self.agents.formation == "even":
+            raise ValueError("agents.formation even cannot be used with a map")
+        if self.has_twist_drive and self.observation.kind != "popt":
+            raise ValueError("agents.drive twist needs observation.kind popt")
+        if self.has_twist_drive and max(map(abs, self.lidar.mount)) >= self.agents.radius[0]:
+            raise ValueError(f"lidar.mount must lie on the robot, whose radius is {self.agents.radius[0]:g} m")
+
+    @property
+    def has_twist_drive(self) -> bool:
+        return self.agents.drive == "twist"
+
+    @property
+    def has_routes(self) -> bool:
+        """In an arena they are straight."""
+        return self.map is not None or self.has_twist_drive

@@ -16,6 +16,13 @@ class Grid:
     cell: float  # side, in m
     corner: tuple[float, float]  # of the first cell, with the least x and y
 
+    def __hash__(self) -> int:
+        return hash((self.solid.shape, self.cell, self.corner))
+
+    def __eq__(self, other: object) -> bool:
+        is_alike = isinstance(other, Grid) and (self.cell, self.corner) == (other.cell, other.corner)
+        return is_alike and isinstance(other, Grid) and np.array_equal(self.solid, other.solid)
+
     @classmethod
     def around_free(cls, solid: NDArray[np.bool_], cell: float, corner: ArrayLike) -> "Grid":
         """Cut down to the free cells, in a solid frame: what lies off a map is unknown, and so solid too."""
@@ -34,6 +41,10 @@ class Grid:
         """The signed distance field: m from each cell's centre to the nearest wall, negative inside one."""
         outside, inside = ndimage.distance_transform_edt(~self.solid), ndimage.distance_transform_edt(self.solid)
         return (np.where(self.solid, 0.5 - inside, outside - 0.5) * self.cell).astype(np.float32)
+
+    def as_floor_plan(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """The two arrays of `geometry.floor_plan.FloorPlan`."""
+        return self.clearance.ravel(), np.array([*self.corner, *self.solid.shape, self.cell, 1 / self.cell], np.float32)
 
     def centres(self, cells: ArrayLike) -> Points:
         """Of cells given as [..., (column, row)]."""

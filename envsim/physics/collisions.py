@@ -18,7 +18,7 @@ def count_collisions(world: World, state: State, actions: Tensor) -> Tensor:
     `actions` are [envs, agents, 2]. Two bodies collide at most once in a step.
     """
     driven = drives.actuate(world, state, Vec(*actions.permute(2, 1, 0)))
-    now, fixed = integrator.begin(world, driven.state, driven.force)
+    now, fixed = integrator.begin(world, driven.state, driven.command)
     radius, hits = state.agent_properties.radius, []
     for _ in range(int(world.substeps)):
         position, velocity = now.agents

@@ -12,9 +12,12 @@ from torch import Tensor
 
 from envsim.compile.hints import materialise, never
 from envsim.geometry.bodies import Bodies, per_part
+from envsim.geometry.floor_plan import FloorPlan, Walls
 from envsim.geometry.vec import Vec
 from envsim.parts import Motion, RigidMotion
 from envsim.world import SolverParams, StaticConfig
+
+PROBES_PER_EDGE = 3
 
 
 class Discs(NamedTuple):
@@ -55,6 +58,21 @@ class Kinematic(NamedTuple):
         if seconds is None:
             return self
         return self._replace(bodies=self.bodies._replace(position=self.bodies.position + self.velocity * seconds))
+
+
+class MapWalls(NamedTuple):
+    """A map, with those of its outer corners that could touch a face of the payload in this step."""
+
+    plan: FloorPlan
+    corners: Vec  # [probes, payloads, envs]: the centres of their cells
+
+    @staticmethod
+    def around(payloads: Bodies, walls: Walls) -> "MapWalls":
+        start = payloads.corners().materialise()
+        edge = Vec(start.x.roll(-1, 0), start.y.roll(-1, 0)) - start
+        along = torch.arange(PROBES_PER_EDGE, device=start.x.device)[:, None, None, None, None] / PROBES_PER_EDGE
+        x, y = walls.nearest_corner(start + edge * along)
+        return MapWalls(walls.plan, Vec(x.flatten(0, 2), y.flatten(0, 2)))
 
 
 class Contact(NamedTuple):
@@ -133,12 +151,22 @@ class Solver(NamedTuple):
         change = self._impulse(contact, 1.0, 1.0) * contact.normal_velocity
         return velocity + change.sum((1, 2)) * (1 / (contact.normal_velocity.sum((1, 2)) + 1e-9))
 
-    def payloads_on_scenery(self, payloads: RigidMotion, bodies: Bodies, obstacles: Kinematic | None) -> RigidMotion:
-        """The payloads' corners against walls and obstacles, and the obstacles' corners against the payloads."""
-        if obstacles is None and never(lambda: self._near_walls(payloads)):
+    def agents_on_map(self, agents: Motion, plan: FloorPlan) -> Vec:
+        """Each against its nearest wall."""
+        distance, normal = plan.nearest(agents.position)
+        radius, velocity = self.discs.radius, agents.velocity.materialise()
+        return velocity + self._impulse(self._contact(distance - radius, normal, velocity, radius), 1.0, 1.0)
+
+    def payloads_on_scenery(
+        self, payloads: RigidMotion, bodies: Bodies, obstacles: Kinematic | None, walls: MapWalls | None
+    ) -> RigidMotion:
+        """The payloads' corners against walls and obstacles, and the corners of those against the payloads."""
+        if obstacles is None and walls is None and never(lambda: self._near_walls(payloads)):
             return payloads
-        totals, thinnest = [], self.discs.radius[0]
-        for gap, normal, point, other_velocity in _scenery_touches(self.params, bodies, obstacles):
+        totals, thinnest, corner = [], self.discs.radius[0], bodies.corners().materialise()
+        touches = _map_touches(bodies, corner, walls) if walls else _arena_touches(bodies, corner, self.params)
+        touches += _obstacle_touches(bodies, corner, obstacles) if obstacles else []
+        for gap, normal, point, other_velocity in touches:
             arm = point - payloads.position
             velocity = self.mass.velocity_at(payloads, arm)
             contact = self._contact(gap, normal, velocity - other_velocity if other_velocity else velocity, thinnest)
@@ -197,29 +225,39 @@ class _Touch(NamedTuple):
     other_velocity: Vec | None
 
 
-def _scenery_touches(params: SolverParams, payloads: Bodies, obstacles: Kinematic | None) -> list[_Touch]:
-    corner, radius = payloads.corners().materialise(), payloads.shape.radius
+def _arena_touches(payloads: Bodies, corner: Vec, params: SolverParams) -> list[_Touch]:
+    radius = payloads.shape.radius
     inwards, zero = Vec(*(torch.where(axis < 0, 1.0, -1.0) for axis in corner)), torch.zeros_like(corner.x)
-    touches = [
+    return [
         _Touch(wall + corner.dot(normal) - radius, normal, corner - normal * radius, None)
         for wall, normal in ((params.half_width, Vec(inwards.x, zero)), (params.half_depth, Vec(zero, inwards.y)))
     ]
-    if obstacles is None:
-        return touches
 
+
+def _map_touches(payloads: Bodies, corner: Vec, walls: MapWalls) -> list[_Touch]:
+    """A wall's corner is a disc that fills its cell, which is how the distance field has it."""
+    radius, (distance, outwards) = payloads.shape.radius, walls.plan.nearest(corner)
+    own = _Touch(distance - radius, outwards, corner - outwards * radius, None)
+    theirs = walls.corners[:, 0]
+    distance, outwards = payloads.nearest(theirs)
+    distance, outwards = materialise(distance), outwards.materialise()
+    return [own, _Touch(distance - walls.plan.cell / 2, -outwards, per_part(theirs) - outwards * distance, None)]
+
+
+def _obstacle_touches(payloads: Bodies, corner: Vec, obstacles: Kinematic) -> list[_Touch]:
     def payloads_last(rows: Tensor) -> Tensor:
         return materialise(rows.movedim(2, -2))  # [corners, parts, 1, obstacles, payloads, envs]
 
     distance, outwards = obstacles.bodies.nearest(corner)
-    outwards, own_radius = Vec(*map(payloads_last, outwards)), radius[:, None, None]
+    outwards, own_radius = Vec(*map(payloads_last, outwards)), payloads.shape.radius[:, None, None]
     point = corner[:, :, None, None] - outwards * own_radius
-    touches.append(_Touch(payloads_last(distance) - own_radius, outwards, point, obstacles.velocity[:, None]))
+    own = _Touch(payloads_last(distance) - own_radius, outwards, point, obstacles.velocity[:, None])
 
     theirs = obstacles.bodies.corners().materialise()
     distance, outwards = payloads.nearest(theirs)  # [corners, 1, obstacles, parts, payloads, envs]
     distance, outwards = materialise(distance), outwards.materialise()
     gap, point = distance - per_part(obstacles.bodies.shape.radius), per_part(theirs) - outwards * distance
-    return [*touches, _Touch(gap, -outwards, point, per_part(obstacles.velocity))]
+    return [own, _Touch(gap, -outwards, point, per_part(obstacles.velocity))]
 
 
 def _within(values: Tensor, limit: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""From a policy's action to a force on the floor: limits, delay, batteries, failures and the drive."""
+"""From a policy's action to a command for the drive: limits, delay, batteries, failures and steering."""
 
 from typing import NamedTuple
 
@@ -7,13 +7,14 @@ from torch import Tensor
 
 from envsim.geometry.vec import Vec
 from envsim.parts import Pending, Wheels
+from envsim.physics.wheels import wheel_speeds
 from envsim.state import State
 from envsim.world import World
 
 
 class Actuation(NamedTuple):
     state: State  # with the drives moved on, and the bodies where they were
-    force: Vec  # [agents, envs] in N
+    command: Vec  # [agents, envs]: a force in N or, for a twist drive, m/s of its left and right wheels
     effort: Tensor  # [agents, envs]
 
 
@@ -22,7 +23,8 @@ def actuate(world: World, state: State, actions: Vec) -> Actuation:
     params, action = world.params, clip_action(actions, world.config.clips_length)
     if "pending" in state:
         queue = Vec(*(torch.cat([old, new[None]]) for old, new in zip(state.pending.actions, action, strict=True)))
-        action, state = queue[0], state.replace(pending=Pending(queue[1:]))
+        action = _delayed(queue, state.latency.steps) if "latency" in state else queue[0]
+        state = state.replace(pending=Pending(queue[1:]))
     effort = action.length() * params.effort
     if "power" in state:
         # The last drop of charge pays for only part of a step.
@@ -31,6 +33,8 @@ def actuate(world: World, state: State, actions: Vec) -> Actuation:
         charge = torch.where(state.alive.T, (power.charge - effort / power.battery).relu(), power.charge)
         action, effort = action * (paid / effort.clamp(min=1e-12)), paid
         state = state.replace(power=power._replace(charge=charge))
+    if "motors" in state:
+        return Actuation(state, wheel_speeds(action, state.drive_properties), effort)
     if "wheels" in state:
         state = state.replace(wheels=Wheels(_steer(state.wheels.heading, action, params.turn)))
         forward = Vec.at_angle(state.wheels.heading)
@@ -43,6 +47,12 @@ def clip_action(action: Vec, by_length: bool) -> Vec:
         return Vec(action.x.clamp(-1, 1), action.y.clamp(-1, 1))
     action = action * (1 / torch.maximum(action.x.abs(), action.y.abs()).clamp(min=1))  # keeps the square finite
     return action * (1 / action.length().clamp(min=1))
+
+
+def _delayed(queue: Vec, steps: Tensor) -> Vec:
+    """Between the two actions, of a queue that ends with the newest, that are about `steps` old."""
+    age = torch.arange(len(queue.x) - 1, -1, -1, device=steps.device)[:, None, None]
+    return (queue * (1 - (age - steps).abs()).relu()).sum(0)
 
 
 def _steer(heading: Tensor, wanted: Vec, most: Tensor) -> Tensor:

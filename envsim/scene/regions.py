@@ -102,7 +102,8 @@ def wall_margins(task: Task) -> dict[str, float]:
 
 def plan_regions(task: Task) -> Regions:
     """Refuses a layout that cannot fit."""
-    given = {name: Region(*getattr(task, name).x, *getattr(task, name).y) for name in ("agents", "payload", "goal")}
+    floor, bodies = floor_of(Arena(*task.arena)), {"agents": task.agents, "payload": task.payload, "goal": task.goal}
+    given = {name: Region(*(body.x or floor[:2]), *(body.y or floor[2:])) for name, body in bodies.items()}
     is_ordered = given["agents"].right <= given["payload"].left and given["payload"].right <= given["goal"].left
     scale, arena, lattice = _grow(task, given, is_ordered)
     if payload_clearance(task) >= min(arena) / 2:

@@ -1,4 +1,4 @@
-"""Draws where the payload, the goal and the obstacles start: at random, or around a user's map."""
+"""Draws where the payload, the goal and the obstacles start: at random, or around those of `obstacles.map`."""
 
 import math
 from typing import NamedTuple
@@ -30,6 +30,14 @@ def draw_point(rng: RNG, region: Region, *shape: int) -> Vec:
     return Vec(rng.uniform(region.left, region.right, *shape), rng.uniform(region.bottom, region.top, *shape))
 
 
+def draw_obstacle_shapes(rng: RNG, task: Task, envs: int) -> tuple[Vec, Tensor]:
+    """The half sizes and radii, [obstacles, envs], of squares and discs."""
+    shape = task.obstacles.count, envs
+    is_box, half = rng.index(2, *shape) > 0, rng.uniform(*task.obstacles.size, *shape) / 2
+    half_side = torch.where(is_box, half, 0.0)
+    return Vec(half_side, half_side), half - half_side
+
+
 class RandomScenery:
     """Starts from places that are sure to be valid, then moves each obstacle to valid places drawn at random.
 
@@ -47,15 +55,14 @@ class RandomScenery:
         settings, count = self._task.obstacles, self._task.obstacles.count
         if not count:
             return Scene(payload, goal, None)
-        is_box, size = rng.index(2, count, envs) > 0, rng.uniform(*settings.size, count, envs)
+        half_size, radius = draw_obstacle_shapes(rng, self._task, envs)
         angle, course, phase = rng.uniform(0, 2 * math.pi, 3, count, envs)
-        half_side, radius = torch.where(is_box, size / 2, 0.0), torch.where(is_box, 0.0, size / 2)
         travel = torch.where(self._moves, settings.sweep, 0.0)
         kept_clear = [payload, goal] if self._regions.lattice.covers_goal else [payload]
-        anchor = self._place(rng, kept_clear, extent=half_side * math.sqrt(2) + radius + travel)
-        rate = torch.full_like(size, settings.speed * self._task.dt / settings.sweep)
+        anchor = self._place(rng, kept_clear, extent=half_size.x * math.sqrt(2) + radius + travel)
+        rate = torch.full_like(radius, settings.speed * self._task.dt / settings.sweep)
         sweep = Vec.at_angle(course) * travel
-        return Scene(payload, goal, Obstacles(anchor, angle, Vec(half_side, half_side), radius, sweep, phase, rate))
+        return Scene(payload, goal, Obstacles(anchor, angle, half_size, radius, sweep, phase, rate))
 
     def leaves_room(self, state: State) -> Tensor:
         """[envs]: no obstacle had to stay near the payload or the goal."""
@@ -84,7 +91,7 @@ class RandomScenery:
         return centre
 
 
-class MapScenery:
+class FixedScenery:
     """The same obstacles in every env. The payload and the goal start wherever their regions are free."""
 
     def __init__(self, task: Task, regions: Regions, device: torch.device) -> None:

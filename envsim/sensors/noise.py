@@ -1,4 +1,4 @@
-"""A real lidar's errors, from a counter-based RNG: each is a hash of the episode, the step, the agent and the ray.
+"""Real sensors' errors, from a counter-based RNG: each is a hash of the episode, the step, the agent and the ray.
 
 So an observation is a pure function of the state, and no random numbers pass through memory.
 """
@@ -29,23 +29,38 @@ class LidarErrors(NamedTuple):
 
     @staticmethod
     def of(params: Params, state: State) -> "LidarErrors":
-        agents, episode = state.agent_properties, state.episode
-        index = torch.arange(agents.radius.shape[0], dtype=torch.int32, device=agents.radius.device)[:, None]
-        key = _mix(_mix(_mix(episode.key.int()) + episode.steps.int()) + index)
+        agents, key = state.agent_properties, agent_keys(state)
         lost_below = ((agents.lidar_dropout - 0.5) * 2**24).int()
         rows = (materialise(row)[:, None] for row in (key, agents.lidar_noise / BYTES_STD, lost_below))
         return LidarErrors(*rows, params.lidar_range, params.lidar_resolution.clamp(min=2**-40))  # type: ignore[call-arg]
 
     def apply(self, ranges: Tensor, classes: Tensor | None, first_ray: int) -> tuple[Tensor, Tensor | None]:
-        """To a block of rays. The error is a sum of four uniform values, which is close to normal (Irwin and Hall)."""
+        """To a block of rays."""
         ray = torch.arange(first_ray, first_ray + ranges.shape[1], dtype=torch.int32, device=ranges.device)[:, None]
         bits = _mix(self.key + ray * GOLDEN)
-        pairs = (bits & 0x00FF00FF) + ((bits >> 8) & 0x00FF00FF)
-        error = (((pairs & 0xFFFF) + (pairs >> 16)).float() - BYTES_MEAN) * self.scale
+        error = _centred_sum_of_bytes(bits) * self.scale
         measured = ((ranges + error).relu() * (1 / self.resolution)).round() * self.resolution
         is_lost = (bits * GOLDEN) >> 8 < self.lost_below
         ranges = torch.where(is_lost | (ranges >= self.range) | (measured > self.range), self.range, measured)
         return ranges, None if classes is None else torch.where(is_lost, 0.0, classes)
+
+
+def agent_keys(state: State) -> Tensor:
+    """[agents, envs], new at every step."""
+    episode, radius = state.episode, state.agent_properties.radius
+    index = torch.arange(radius.shape[0], dtype=torch.int32, device=radius.device)[:, None]
+    return _mix(_mix(_mix(episode.key.int()) + episode.steps.int()) + index)
+
+
+def standard_normal(keys: Tensor, draw: int) -> Tensor:
+    """Unrelated to any other `draw`, and to the rays' errors."""
+    return _centred_sum_of_bytes(_mix(_mix(keys) + draw)) * (1 / BYTES_STD)
+
+
+def _centred_sum_of_bytes(bits: Tensor) -> Tensor:
+    """A sum of four uniform values is close to normal (Irwin and Hall)."""
+    pairs = (bits & 0x00FF00FF) + ((bits >> 8) & 0x00FF00FF)
+    return ((pairs & 0xFFFF) + (pairs >> 16)).float() - BYTES_MEAN
 
 
 def _mix(bits: Tensor) -> Tensor:

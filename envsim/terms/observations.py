@@ -10,11 +10,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from envsim.config.task import Task
+from envsim.config.task import ROUTE_POINTS, Task
 from envsim.geometry.vec import Vec
 from envsim.sensors import lidar
+from envsim.sensors.localisation import believed_pose, believed_position, odometry
 from envsim.sensors.neighbours import BODY_FIELDS
 from envsim.sensors.neighbours import neighbours as sense_neighbours
+from envsim.sensors.scan_rate import at_last_scan
 from envsim.state import State
 from envsim.world import World
 
@@ -31,7 +33,7 @@ class Moment:
     @functools.cached_property
     def scan(self) -> lidar.Scan:
         assert self.surroundings is not None
-        return lidar.scan(self.world, self.state, self.surroundings, self.noisy_lidar)
+        return lidar.scan(self.world, at_last_scan(self.state), self.surroundings, self.noisy_lidar)
 
 
 Reading = Callable[[Moment], Iterable[Tensor]]
@@ -71,25 +73,55 @@ def _kind(*kinds: str) -> Callable[[Task], bool]:
 
 @observation(2, when=lambda task: task.observation.kind != "no_goal")
 def goal(now: Moment) -> Vec:
-    """x, y in m, from the arena's centre"""
+    """x, y in m, from the arena's centre or in the map's frame"""
     return now.state.goals.position
 
 
-@observation(2)
+@observation(2, when=lambda task: not task.has_twist_drive)
 def position(now: Moment) -> Vec:
-    """x, y in m, from the arena's centre"""
-    return now.state.agents.position
+    """x, y in m, from the arena's centre or in the map's frame"""
+    return believed_position(now.state)
 
 
-@observation(2)
+@observation(2, when=lambda task: not task.has_twist_drive)
 def velocity(now: Moment) -> Vec:
     """x, y in m/s"""
     return now.state.agents.velocity
 
 
+@observation(3, when=lambda task: task.has_twist_drive)
+def pose(now: Moment) -> list[Tensor]:
+    """x, y in m and the heading in rad, as the robot believes them"""
+    return believed_pose(now.state)
+
+
+@observation(2, when=lambda task: task.has_twist_drive)
+def twist(now: Moment) -> Vec:
+    """speed in m/s and turn rate in rad/s, from the wheels"""
+    return odometry(now.state)
+
+
+@observation(3, when=lambda task: task.has_twist_drive)
+def scan_pose(now: Moment) -> list[Tensor]:
+    """the pose when the scan was taken"""
+    return believed_pose(at_last_scan(now.state))
+
+
+@observation(2 * ROUTE_POINTS, when=lambda task: task.has_twist_drive)
+def route(now: Moment) -> list[Tensor]:
+    """the x of each point of the payload's route from the pick-up point to the goal, then each y"""
+    return [now.state.tensor("route").flatten(0, 1).expand(now.state.agents.position.x.shape[0], -1, -1)]
+
+
+@observation(2 * ROUTE_POINTS, when=lambda task: task.has_twist_drive)
+def approach(now: Moment) -> list[Tensor]:
+    """likewise the robot's own route from where it started to the pick-up point"""
+    return [now.state.tensor("approaches").flatten(0, 1).transpose(0, 1)]
+
+
 @observation(lambda task: task.lidar.rays, when=lambda task: task.observation.has_lidar)
 def ranges(now: Moment) -> list[Tensor]:
-    """m from the agent's centre; rays are spread evenly, anticlockwise from +x; the lidar's range if no hit"""
+    """m from the lidar, or its range if no hit; spread evenly, anticlockwise from +x or a twist drive's heading"""
     return now.scan.ranges
 
 

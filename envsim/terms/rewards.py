@@ -43,10 +43,10 @@ def delivery(step: Transition) -> Tensor:
 
 @reward(weight=50.0)
 def goal_shaping(step: Transition) -> Tensor:
-    """Per metre of the payload's progress to the goal."""
+    """Per metre of the payload's progress to the goal, which on a map is along its route."""
 
     def way_to_go(state: State) -> Tensor:
-        distance = (state.payloads.position - state.goals.position).length()
+        distance = step.way_to_goal(state)
         if step.world.config.goal_has_heading:  # add the way that the farthest corner has yet to turn
             distance = distance + state.payload_radii.bounding * step.heading_error(state)
         return distance.sum(0)

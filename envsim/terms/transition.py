@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+from envsim.geometry.polylines import Polyline
 from envsim.geometry.vec import Vec
 from envsim.state import State
 from envsim.world import World
@@ -18,6 +19,12 @@ class Transition(NamedTuple):
     after: State
     actions: Vec  # [agents, envs], as the policy gave them
     effort: Tensor  # [agents, envs]
+
+    def way_to_goal(self, state: State) -> Tensor:
+        """[payloads, envs] in m."""
+        if self.world.config.has_map:
+            return Polyline.through(state.route.points[:, None]).way_to_end(state.payloads.position)
+        return (state.payloads.position - state.goals.position).length()
 
     def heading_error(self, state: State) -> Tensor:
         """[payloads, envs] in rad, to the nearest heading that counts as the goal's."""

@@ -86,7 +86,7 @@ class Teachers:
         for index, (policy, env, own) in enumerate(
             zip(self._policies, self._groups.envs, self._groups.split(obs), strict=True)
         ):
-            action, self._memories[index] = policy.act(policy.given(own, env.state), self._memories[index])
+            action, self._memories[index] = policy.act(policy.given(own, env.state, env), self._memories[index])
             actions.append(action)
         return self._groups.join(actions)
 
