@@ -19,4 +19,4 @@ def usable_device(name: torch.device | str) -> torch.device:
         raise InputError(f"unknown device '{name}'. Choose cpu, cuda or cuda:N.")
     if device.type == "cuda" and (device.index or 0) >= usable_gpus():
         raise InputError(f"device '{name}' is not available: torch can use {usable_gpus()} CUDA devices")
-    return device
+    return torch.empty(0, device=device).device  # with its index, as tensors name it

@@ -87,7 +87,7 @@ class Env:
         _keep_heap_warm()
         self._spawner: Spawner = Spawner(task, num_envs, seed, self.device, disturbances)
         self.arena: Arena = self._spawner.layouts.arena  # random obstacles may have grown it
-        self._walls: Walls | None = walls_of(self.grid, self.device) if task.map else None
+        self._walls: Walls | None = walls_of(self.grid, task.lidar.range, self.device) if task.map else None
         self._friction_scale: float = 1.0
         self._stepper: Stepper | None = None
         self._state: State | None = None
@@ -169,9 +169,11 @@ class Env:
         env._state, env._spare = self.state.select(chosen), self._spare and self._spare.select(chosen)
         return env
 
-    def observe(self) -> Tensor:
-        """What the agents see in the present state."""
-        return _observe(self._ready(), self.world, self.task, self._extras, self.state)
+    def observe(self, state: State | None = None) -> Tensor:
+        """What the agents see in the present state, or in any number of envs' states that this env has been in."""
+        if state is not None and _layout(state) != _layout(self._current()):
+            raise InputError("that state is of another task, team or device")
+        return _observe(self._ready(), self.world, self.task, self._extras, state or self.state)
 
     def step(self, actions: Tensor) -> Step:
         """Applies actions [envs, agents, 2]. Values beyond the task's limit are clipped."""
@@ -287,6 +289,12 @@ def make_env(
 
 def _observe(stepper: Stepper, world: World, task: Task, extras: Extras, state: State) -> Tensor:
     return extras.observed(task, stepper.observe(world, state).permute(2, 0, 1), state)
+
+
+def _layout(state: State) -> list[tuple]:
+    """All that compiled code takes on trust."""
+    parts = [(name, rows.shape[:-1], rows.device) for name, rows in state.tensors.items()]
+    return [*parts, *(table.shape for table in state.shapes)]
 
 
 def _keep_heap_warm() -> None:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from envsim.compile.compiled import Axes, Compiled, Mode
 from envsim.compile.hints import materialise
-from envsim.compile.torch_internals import assume
+from envsim.compile.late_checks import LateCheck
 from envsim.errors import InputError
 from envsim.geometry.floor_plan import WALLS_AXES, Walls
 from envsim.geometry.library import ShapeLibrary
@@ -30,12 +30,17 @@ class Stepper:
         agents, envs = example.agents.position.x.shape
         function = functools.partial(_flat_step, config, self._parts, self._changing)
         is_small = envs * agents * (agents + len(example.phantoms.follows)) < SMALL_BATCH
-        self.compiled = Compiled("step", function, compile, self._free_axes(), serial=is_small)
+        self.compiled = Compiled("step", function, compile, self._free_axes(), is_small, 1 + 2 * len(self._parts))
+        device = example.agent_pos.device
+        self._late_check = LateCheck(device) if device.type == "cuda" else None
 
     def __call__(self, world: World, state: State, actions: Tensor, spare: State) -> Outcome:
         """Raises InputError for actions that are not finite. A GPU reports those later, and is not waited for."""
         finite, obs, reward, terminated, truncated, *rows = self.compiled(*_arguments(world, state, actions, spare))
-        if not assume(finite, "actions must be finite"):
+        if self._late_check:
+            if self._late_check.has_failed(finite):
+                raise InputError("the actions of a recent step held NaN or infinity; call reset()")
+        elif not finite:
             envs = (~actions.isfinite()).flatten(1).any(1).nonzero().flatten().tolist()
             raise InputError(f"actions hold NaN or infinity in envs {envs[:10]}; no env was stepped")
         following = State(dict(zip(self._parts, rows, strict=False)), state.shapes)
@@ -54,7 +59,7 @@ class Stepper:
         # The width of a full-state observation depends on the team, so that takes a build per team size.
         fixed = "agents" if "teammates" in self.config.observations else None
         each, walls = [PARTS[name].free_axes for name in self._parts], WALLS_AXES if self.config.has_map else ()
-        every = [{0: "envs", 1: "agents"}, *[{}] * WORLD_TENSORS, *walls, *[{}] * SHAPE_TENSORS, *each, *each]
+        every = [{0: "envs", 1: "agents"}, *each, *each, *[{}] * WORLD_TENSORS, *walls, *[{}] * SHAPE_TENSORS]
         return [{axis: name for axis, name in axes.items() if name != fixed} for axes in every]
 
 
@@ -64,18 +69,19 @@ def _idle(state: State) -> Tensor:
 
 def _arguments(world: World, state: State, actions: Tensor, spare: State) -> tuple[Tensor, ...]:
     walls = world.walls.tensors if world.walls else ()
-    return actions, *world[1:-1], *walls, *state.shapes, *state.tensors.values(), *spare.tensors.values()
+    return actions, *state.tensors.values(), *spare.tensors.values(), *world[1:-1], *walls, *state.shapes
 
 
 def _flat_step(
     config: StaticConfig, parts: Sequence[str], changing: Sequence[str], actions: Tensor, *tensors: Tensor
 ) -> list[Tensor]:
     given = iter(tensors)
+    state_parts, spare_parts = ({name: next(given) for name in parts} for _ in range(2))
     rows = [next(given) for _ in range(WORLD_TENSORS)]
     walls = Walls.from_tensors(*(next(given) for _ in WALLS_AXES)) if config.has_map else None
     world = World._make([config, *rows, walls])
     shapes = ShapeLibrary(*(next(given) for _ in range(SHAPE_TENSORS)))
-    state, spare = (State({name: next(given) for name in parts}, shapes) for _ in range(2))
+    state, spare = State(state_parts, shapes), State(spare_parts, shapes)
     wanted = Vec(*actions.permute(2, 1, 0)).materialise()
     scored, following, obs = step(world, state, wanted, spare)
     x, y = wanted

@@ -124,6 +124,8 @@ class Compiled:
     def _path(self, tensors: Sequence[Tensor]) -> Path:
         self._key = self._key or self._identify(tensors)
         stem = cache.folder() / f"{self._name}-{self._key}"
+        if tensors[0].is_cuda:
+            return Path(f"{stem}.pt2")
         own, *others = (Path(f"{stem}-{threads}.pt2") for threads in (self._threads, 1, torch.get_num_threads()))
         return own if self._mode is True else next((path for path in (own, *others) if path.exists()), own)
 
@@ -163,7 +165,8 @@ class Compiled:
             program = torch.export.export(
                 _Traceable(run), examples, dynamic_shapes=(free,), prefer_deferred_runtime_asserts_over_guards=True
             )
-            torch_internals.build_package(program, path, INDUCTOR_OPTIONS | {"cpp.threads": self._threads}, any(free))
+            options = INDUCTOR_OPTIONS | {"cpp.threads": self._threads}
+            torch_internals.build_package(program, path, options, tensors[0].is_cpu, any(free))
 
 
 class _Traceable(torch.nn.Module):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from envsim.compile.torch_internals import Run, copy_all
+from envsim.compile.torch_internals import Run, clone_all, copy_all
 
 CALLS_BEFORE_CAPTURE = 8  # a batch that shrinks as its episodes end is not worth a graph at each size
 KEPT_GRAPHS = 4
@@ -54,7 +54,7 @@ class CudaGraphs:
         copy_all([graph.inputs[k] for k in new], [tensors[k] for k in new])
         graph.given = tensors
         graph.replay()
-        return [output.clone() for output in graph.outputs]
+        return clone_all(graph.outputs)
 
 
 def _is_count(tensor: Tensor) -> bool:

@@ -17,7 +17,7 @@ from envsim.compile.views import views_as_addresses
 __all__ = ["register_pytree_node", "tree_flatten", "tree_leaves", "tree_map", "tree_map_only", "tree_unflatten"]
 
 TUNED_FOR = "2.13."
-"""The patches that only make a build quicker or faster are checked against this torch, and left out with any other."""
+"""The patches that only make a CPU's build faster are checked against this torch, and left out with others."""
 
 Run = Callable[[list[Tensor]], Sequence[Tensor]]
 
@@ -39,15 +39,6 @@ def cond(condition: Tensor, if_true: Callable, if_false: Callable, given: tuple)
     return torch.ops.higher_order.cond(condition, if_true, if_false, given)
 
 
-def assume(condition: Tensor, message: str) -> bool:
-    """The condition, if it is on the CPU. A GPU is taken to meet it, and raises at some later call if it does not."""
-    try:
-        torch._assert_async(condition, message)
-    except RuntimeError:
-        return False
-    return True
-
-
 def promise(condition: bool) -> None:
     """Tells the compiler a fact about a size that depends on data."""
     torch._check(condition)
@@ -60,6 +51,13 @@ def unchecked_index(table: Tensor, index: Tensor) -> Tensor:
 
 def copy_all(targets: list[Tensor], sources: list[Tensor]) -> None:
     torch._foreach_copy_(targets, sources)
+
+
+def clone_all(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """On a GPU, one launch serves all those of float32."""
+    floats = [tensor for tensor in tensors if tensor.dtype is torch.float32]
+    clones = iter(torch._foreach_mul(floats, 1) if floats else ())
+    return [next(clones) if tensor.dtype is torch.float32 else tensor.clone() for tensor in tensors]
 
 
 def in_place_edits(tensors: Iterable[Tensor]) -> int:
@@ -75,7 +73,7 @@ def load_package(path: Path, device: torch.device) -> Run:
 
 
 def build_package(
-    program: torch.export.ExportedProgram, path: Path, options: Mapping[str, Any], has_batch_axis: bool
+    program: torch.export.ExportedProgram, path: Path, options: Mapping[str, Any], is_cpu: bool, has_batch_axis: bool
 ) -> None:
     """`path` lies in a scratch folder."""
     from torch._inductor import aoti_compile_and_package, config
@@ -83,7 +81,7 @@ def build_package(
     known = options.keys() & config.get_config_copy().keys()  # they only tune, and they come and go between releases
 
     patches: list[contextlib.AbstractContextManager] = [_library_folders_without_spaces(path.parent)]
-    if torch.__version__.startswith(TUNED_FOR):
+    if is_cpu and torch.__version__.startswith(TUNED_FOR):
         patches += [_without_alias_checks(), _inline_vector_operations()]
         patches += [_hardware_gathers(), _look_ups_in_program_order()]
         patches += [_scratch_buffers_outside_loops(), _views_as_addresses()]

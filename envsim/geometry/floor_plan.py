@@ -10,7 +10,7 @@ from envsim.geometry.vec import Vec
 
 PLAN_AXES: tuple[dict[int, str], ...] = {0: "cells"}, {}
 """The axes of `FloorPlan.tensors` that a build leaves free, so that one serves every map."""
-WALLS_AXES = *PLAN_AXES, {1: "cells"}, {1: "cells"}
+WALLS_AXES = *PLAN_AXES, {1: "cells"}, {1: "cells"}, {}
 
 
 class FloorPlan(NamedTuple):
@@ -79,14 +79,15 @@ class Walls(NamedTuple):
     plan: FloorPlan
     rectangles: Tensor  # [quadrants, cells]: see `maps.rectangles`
     corners: Tensor  # [2, cells]: the column and row of the nearest cell that is a wall's outer corner
+    most_cells: Tensor  # that a ray of the lidar can cross; on the CPU
 
     @staticmethod
-    def from_tensors(clearances: Tensor, frame: Tensor, rectangles: Tensor, corners: Tensor) -> "Walls":
-        return Walls(FloorPlan.from_tensors(clearances, frame), rectangles, corners)
+    def from_tensors(clearances: Tensor, frame: Tensor, *others: Tensor) -> "Walls":
+        return Walls(FloorPlan.from_tensors(clearances, frame), *others)
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:
-        return *self.plan.tensors, self.rectangles, self.corners
+        return *self.plan.tensors, self.rectangles, self.corners, self.most_cells
 
     def nearest_corner(self, point: Vec) -> Vec:
         """The centre of that cell."""

@@ -2,6 +2,8 @@
 
 import functools
 
+import math
+
 import numpy as np
 import torch
 from scipy import ndimage
@@ -17,10 +19,11 @@ def plan_of(grid: Grid, device: torch.device) -> FloorPlan:
 
 
 @functools.lru_cache(2)
-def walls_of(grid: Grid, device: torch.device) -> Walls:
+def walls_of(grid: Grid, lidar_range: float, device: torch.device) -> Walls:
     is_free = np.pad(~grid.solid, 1)
     is_corner = grid.solid & (is_free[:-2, 1:-1] | is_free[2:, 1:-1]) & (is_free[1:-1, :-2] | is_free[1:-1, 2:])
     is_corner[0, 0] = True  # a bare room has no other
     corners = ndimage.distance_transform_edt(~is_corner, return_distances=False, return_indices=True).reshape(2, -1)
     tables = (torch.from_numpy(table).to(device) for table in (free_rectangles(grid.solid), corners))
-    return Walls(plan_of(grid, device), *tables)
+    most_cells = min(math.ceil(math.sqrt(2) * (lidar_range / grid.cell + 3)), sum(grid.solid.shape))
+    return Walls(plan_of(grid, device), *tables, torch.tensor(most_cells, device="cpu"))

@@ -16,7 +16,7 @@ from envsim.geometry.vec import Vec
 from envsim.maps.rectangles import SIDE_BITS
 
 FIRST_JUMPS = 4
-MOST_JUMPS = 100_000  # a guard; a CPU stops when every ray has ended
+JUMPS_PER_ROUND = 4  # after the first
 LEAST_COMPONENT = 2e-5  # of a direction, which keeps its slope times any count of cells within an int32
 PLACES = 1024  # for a cell's row, where a float holds column and row after the first jumps
 
@@ -81,8 +81,8 @@ def cast_on_map(walls: Walls, origin: Vec, heading: Tensor, directions: Vec, ran
     grazing = aimed(_chosen(starts, scan), fan[ray])
     packed = (-1 - ranges[left]).relu().int()
     progress = _Progress(Vec(packed // PLACES, packed % PLACES), torch.ones_like(packed))
-    most = torch.tensor(MOST_JUMPS, device="cpu")
-    progress = repeat(_jump, most, progress, grazing, unfinished=lambda now: now.is_under_way > 0)
+    rounds = walls.most_cells // JUMPS_PER_ROUND
+    progress = repeat(_round, rounds, progress, grazing, unfinished=lambda now: now.is_under_way > 0)
     found = _distance(progress.cell, grazing) * plan.cell
     ranges = ranges.index_put((left,), torch.where(ranges[left] < 0, found, ranges[left]))
     return MapHits(ranges.view(*heading.shape, -1), materialise(quarters.int()))
@@ -114,6 +114,12 @@ def _first_jump(ray: _Ray) -> _Progress:
     """Its look-up serves the whole quadrant."""
     zero = torch.zeros_like(ray.start.first_cell)
     return _cross(Vec(zero, zero), materialise(look_up(ray.rectangles.entries, ray.start.first_cell)), ray)
+
+
+def _round(now: _Progress, ray: _Ray) -> _Progress:
+    for _ in range(JUMPS_PER_ROUND):
+        now = _jump(now, ray)
+    return now
 
 
 def _jump(now: _Progress, ray: _Ray) -> _Progress:

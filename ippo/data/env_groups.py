@@ -41,10 +41,11 @@ class EnvGroups:
         return torch.cat([part.flatten(0, 1) for part in parts])[:, None] if self.is_mixed else parts[0]
 
     def join_flags(self, parts: Sequence[Tensor]) -> Tensor:
-        """From each group's [envs]."""
+        """From each group's [..., envs]."""
         if not self.is_mixed:
             return parts[0]
-        return torch.cat([part.repeat_interleave(env.num_agents) for part, env in zip(parts, self.envs, strict=True)])
+        pairs = zip(parts, self.envs, strict=True)
+        return torch.cat([part.repeat_interleave(env.num_agents, -1) for part, env in pairs], -1)
 
     def split(self, joined: Tensor) -> list[Tensor]:
         """The reverse of `join`."""

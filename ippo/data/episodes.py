@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,10 +13,36 @@ from envsim.state import State
 TOTALS = ("count", "delivery_rate", "length", "energy")  # then each reward term
 
 
-def episode_totals(steps: Sequence[tuple[Tensor, State]]) -> Tensor:
-    """From each step's flags of the envs that ended, and its final state. Totals can be summed over processes."""
-    ended = torch.cat([flags for flags, _ in steps])
-    ends = State.joined([state for _, state in steps], only=("episode", "returns"))
+class Ending(NamedTuple):
+    """What a rollout keeps of a `Step`, whose observations are large."""
+
+    terminated: Tensor
+    truncated: Tensor
+    final_state: State
+
+
+class Endings(NamedTuple):
+    """Of all steps of one env group."""
+
+    terminated: Tensor  # [steps, envs]
+    truncated: Tensor
+    final_states: Sequence[State]
+
+    @staticmethod
+    def of(steps: Sequence[Ending]) -> "Endings":
+        terminated, truncated, states = zip(*steps, strict=True)
+        return Endings(torch.stack(terminated), torch.stack(truncated), states)
+
+    def states_at(self, step: Tensor, window: slice) -> State:
+        """Each env's at its own step, [envs], which lies in the window."""
+        envs = torch.arange(len(step), device=step.device)
+        return State.joined(self.final_states[window]).select((step - window.start) * len(step) + envs)
+
+
+def episode_totals(endings: Endings) -> Tensor:
+    """They can be summed over processes."""
+    ended = (endings.terminated | endings.truncated).flatten()
+    ends = State.joined(endings.final_states, only=("episode", "returns"))
     episode = ends.episode
     rows = torch.stack(
         [torch.ones_like(episode.steps), episode.success, episode.steps, episode.energy, *ends.returns.sums]

@@ -1,7 +1,6 @@
 """The one loop that collects experience, for every learner. Nothing here waits for a GPU."""
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -16,7 +15,7 @@ from envsim.policy import Policy
 from envsim.rng import RNG
 from envsim.state import State
 from ippo.data.env_groups import EnvGroups
-from ippo.data.episodes import episode_totals
+from ippo.data.episodes import Ending, Endings, episode_totals
 from ippo.models.actor import Actor
 from ippo.models.privileged import privileged_observation, privileged_size
 from ippo.settings import Recipe
@@ -48,12 +47,6 @@ class Snapshot(NamedTuple):
     obs: Tensor  # [envs, agents, size]
     memory: Tensor  # the same, and often empty
     state: State | None  # for a privileged critic
-
-    def where(self, chosen: Tensor, other: "Snapshot") -> "Snapshot":
-        """With the envs of `other` where `chosen`, [envs], is true."""
-        each = chosen[:, None, None]
-        obs, memory = torch.where(each, other.obs, self.obs), torch.where(each, other.memory, self.memory)
-        return Snapshot(obs, memory, self.state.where(chosen, other.state) if self.state and other.state else None)
 
 
 class Exploration(NamedTuple):
@@ -107,7 +100,7 @@ class Collector:
     ) -> None:
         self._groups, self._actor, self._rng, self._dtype, self._teacher = groups, actor, rng, dtype, teacher
         self._steps, self._privileged_size = recipe.ppo.rollout_steps, privileged_size(recipe)
-        self.explore = Compiled("explore", functools.partial(explore, actor), recipe.compile)
+        self.explore = Compiled("explore", functools.partial(explore, actor), recipe.compile, first_unchanging=3)
         sizes = actor.observation_size, actor.memory_size, actor.input_size + self._privileged_size
         obs, memory, inputs = (torch.zeros(*groups.shape, size, device=groups.device) for size in sizes)
         self._blank, self.blank_inputs = Snapshot(obs, memory, None), inputs.to(dtype)
@@ -130,11 +123,10 @@ class Collector:
         noise = self._rng.normal(self._steps, *groups.shape, 2) * self._actor.log_std.exp()
         # An env times out at most once in max_steps steps, so one final input per such window is all to keep.
         shortest = min(env.task.max_steps for env in envs)
-        at_timeout, size = [now] * math.ceil(self._steps / shortest), self._actor.input_size
-        inputs = self.blank_inputs.new_empty(self._steps + 1 + len(at_timeout), *self.blank_inputs.shape)
-        states = []
-        actions, rewards, terminated, truncated = [], [], [], []
-        ends: list[list[tuple[Tensor, State]]] = [[] for _ in envs]
+        windows = [slice(start, min(start + shortest, self._steps)) for start in range(0, self._steps, shortest)]
+        inputs = self.blank_inputs.new_empty(self._steps + 1 + len(windows), *self.blank_inputs.shape)
+        size, states, actions, rewards = self._actor.input_size, [], [], []
+        endings: list[list[Ending]] = [[] for _ in envs]
         teachers = self._appoint_teachers(teaching)
 
         for index, own_noise in enumerate(noise):
@@ -151,20 +143,17 @@ class Collector:
 
             actions.append(action)
             rewards.append(groups.join([step.reward for step in steps]))
-            terminated.append(groups.join_flags([step.terminated for step in steps]))
-            truncated.append(groups.join_flags([step.truncated for step in steps]))
-            for group, step in zip(ends, steps, strict=True):
-                group.append((step.terminated | step.truncated, step.final_state))
+            for own, step in zip(endings, steps, strict=True):
+                own.append(Ending(step.terminated, step.truncated, step.final_state))
 
-            memory = inputs[index, ..., : self._actor.memory_size].float() if now.memory.numel() else now.memory
-            if not never(lambda: truncated[-1]):
-                final = self._see([step.final_obs for step in steps], memory, steps[0].final_state)
-                at_timeout[index // shortest] = at_timeout[index // shortest].where(truncated[-1], final)
+            memory = now.memory
             if memory.numel():
-                memory = torch.where((terminated[-1] | truncated[-1])[:, None, None], 0.0, memory)
+                ended = groups.join_flags([step.terminated | step.truncated for step in steps])
+                memory = torch.where(ended[:, None, None], 0.0, inputs[index, ..., : self._actor.memory_size].float())
             now = self._see([step.obs for step in steps], memory, envs[0].state)
 
-        self._now = now
+        self._now, ends = now, [Endings.of(own) for own in endings]
+        at_timeout = [self._at_timeout(ends, inputs, window) or now for window in windows]
         for index, last in enumerate([now, *at_timeout], self._steps):
             inputs[index, ..., :size] = self.explore(*_arguments(last, noise[0], weights))[0]
             states.append(last.state)
@@ -175,11 +164,11 @@ class Collector:
             actions=torch.stack(actions),
             noise=noise,
             rewards=torch.stack(rewards),
-            terminated=torch.stack(terminated),
-            truncated=torch.stack(truncated),
+            terminated=groups.join_flags([own.terminated for own in ends]),
+            truncated=groups.join_flags([own.truncated for own in ends]),
             timeout_inputs=inputs[self._steps + 1 :],
             window=torch.arange(self._steps, device=groups.device) // shortest,
-            episodes=torch.stack([episode_totals(group) for group in ends]),
+            episodes=torch.stack([episode_totals(own) for own in ends]),
         )
 
     def state_dict(self) -> dict[str, Any]:
@@ -193,6 +182,17 @@ class Collector:
         # Copies, since compiled code trusts the shapes of its arguments.
         obs, memory = blank.obs.clone().copy_(saved["obs"]), blank.memory.clone().copy_(saved["memory"])
         self._now = self._see(self._groups.split(obs), memory, envs[0].state)
+
+    def _at_timeout(self, ends: Sequence[Endings], inputs: Tensor, window: slice) -> Snapshot | None:
+        """Each env after the step of the window at which it timed out, or else after its first."""
+        if never(lambda: torch.cat([own.truncated[window] for own in ends], -1)):
+            return None
+        steps = [window.start + own.truncated[window].int().argmax(0) for own in ends]
+        states = [own.states_at(step, window) for own, step in zip(ends, steps, strict=True)]
+        step = self._groups.join_flags(steps)
+        memory = inputs[step, torch.arange(len(step), device=step.device), :, : self._actor.memory_size].float()
+        obs = [env.observe(state) for env, state in zip(self._groups.envs, states, strict=True)]
+        return self._see(obs, memory, states[0])
 
     def _weights(self) -> list[Tensor]:
         return [weights.detach().to(self._dtype, copy=True).contiguous() for weights in self._actor.mean.parameters()]

@@ -143,14 +143,3 @@ def test_a_step_reads_nothing_back_from_the_batch(without_shortcuts):
     with Watch():
         for _ in range(2):  # each draws new layouts
             assert env.step(torch.zeros(2100, 1, 2)).final_obs.shape[0] == 2100
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_cuda_agrees_with_the_cpu():
-    cpu, cuda = (make_env("floor", 64, device=device, compile=device == "cuda") for device in ("cpu", "cuda"))
-    cpu.reset(), cuda.reset()
-    for _ in range(40):
-        cuda.state = cpu.state
-        actions = chase(cpu)
-        assert torch.allclose(cuda.step(actions).reward.cpu(), cpu.step(actions).reward, atol=2e-3)

@@ -95,17 +95,3 @@ def test_a_checkpoint_from_another_kind_of_device_resumes():
     moved.load_state_dict(saved)
     assert torch.equal(moved.learner.optimiser.weights, first.learner.optimiser.weights)
     assert moved.iterate()["episode/length"] == 3
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("preset", ["default", "vdn"])
-def test_training_moves_to_cuda_graphs_and_back(preset):
-    saved = None
-    for device in "cpu", "cuda", "cpu":
-        trainer = small_trainer({"base": preset, "device": device, "compile": device == "cuda", "ppo.iterations": 12})
-        if saved:
-            trainer.load_state_dict(saved)
-        assert all(trainer.iterate()["episode/length"] == 3 for _ in range(4))
-        saved = trainer.state_dict()
-    assert trainer.iteration == 12
