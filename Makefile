@@ -70,7 +70,7 @@ tensorboard: $(READY) ## Show the curves of everything under runs/
 
 bench: $(DEV_READY) $(PEER)/.ready ## Time PoPT beside VMAS, BenchMARL and, in a git clone, its release 0.2.0
 	@mkdir -p $(BASELINE); git archive $(BASELINE_COMMIT) envsim 2>/dev/null | tar -x -C $(BASELINE) 2>/dev/null || true
-	@$(BIN)/popt bench --peer-python $(PEER)/bin/python $$(test -d $(BASELINE)/envsim && echo --baseline $(BASELINE)) $(ARGS)
+	@$(BIN)/popt bench --peer-python $(PEER)/bin/python $(if $(DEVICE),$(call option,--device,DEVICE),$$(test -d $(BASELINE)/envsim && echo --baseline $(BASELINE))) $(ARGS)
 
 test: $(DEV_READY) ## Run the quick tests, one process per core
 	@$(PYTEST) -m "not slow" $(ARGS)

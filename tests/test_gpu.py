@@ -51,8 +51,6 @@ def test_it_steps_as_the_cpu_does_at_every_size(name, compile):
         for _ in range(20):
             actions = chase(cpu) * 0.02 + 0.3 * torch.randn(envs, agents, 2)
             gpu.state = cpu.state  # rounding grows along a trajectory, so compare single steps
-            if name == "map":
-                cpu.state = cpu.state
             pairs.append((cpu.step(actions), gpu.step(actions)))
         for expected, actual in pairs:  # only now, after the graph has been replayed over its outputs
             assert torch.equal(actual.truncated.cpu(), expected.truncated)
@@ -130,14 +128,13 @@ def test_what_a_gpu_trained_opens_on_a_machine_without_one():
         "eval generalist --task floor",
         "eval generalist --task floor --safe --collisions",
         "eval navigator",
-        "eval scripted --task floor",
-        "deploy --mass 6 --size 0.4",
+        "eval teacher --task floor",
     ],
 )
-def test_commands_come_to_the_cpus_result(command, capsys):
-    def success(device):
-        assert main([*command.split(), "--episodes", "100", "--json", "--device", device]) == 0
-        printed = json.loads(capsys.readouterr().out)
-        return printed
+def test_an_evaluation_comes_to_the_cpus_result(command, capsys):
+    def result(device):
+        assert main([*command.split(), "--episodes", "200", "--json", "--device", device]) == 0
+        return json.loads(capsys.readouterr().out)[0]
 
-    print(success("cuda"))
+    # The two draw other layouts.
+    assert result("cuda")["success"] == pytest.approx(result("cpu")["success"], abs=0.1)

@@ -47,7 +47,8 @@ class CudaGraphs:
         if graph.calls <= CALLS_BEFORE_CAPTURE:
             return self._run(list(tensors))
         if graph.replay is None:
-            graph.inputs = graph.given = [tensor.clone() for tensor in tensors]
+            with torch.inference_mode(False):  # or they could not be written to outside it
+                graph.inputs = graph.given = [tensor.clone() for tensor in tensors]
             graph.replay, graph.outputs = capture(self._run, list(graph.inputs))
         first = len(tensors) if self._first_unchanging is None else self._first_unchanging
         new = [k for k, t in enumerate(tensors) if not _is_count(t) and (k < first or t is not graph.given[k])]

@@ -1,7 +1,6 @@
 """A map as the tensors that the step and the policies read."""
 
 import functools
-
 import math
 
 import numpy as np

@@ -42,8 +42,9 @@ class Stopwatch(Callback):
         self.times.append(time.perf_counter())
 
 
-def iteration_seconds(iterations: int, folder: str) -> list[float]:
+def iteration_seconds(iterations: int, device: str, folder: str) -> list[float]:
     config = ExperimentConfig.get_from_yaml()
+    config.sampling_device = config.train_device = config.buffer_device = device
     config.lr, config.gamma, config.clip_grad_val = 3e-4, 0.99, 1.0
     config.max_n_iters, config.max_n_frames = iterations, None
     config.on_policy_collected_frames_per_batch, config.on_policy_n_envs_per_worker = 100_000, 200
@@ -66,4 +67,4 @@ def iteration_seconds(iterations: int, folder: str) -> list[float]:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        print("\n" + json.dumps(iteration_seconds(int(sys.argv[1]), scratch)))
+        print("\n" + json.dumps(iteration_seconds(int(sys.argv[1]), sys.argv[2], scratch)))

@@ -18,17 +18,20 @@ from experiments.bench import vmas_peer
 from experiments.bench.figure import Figure
 from experiments.bench.timing import calls_per_second, median_of_rounds, time_round
 
-SIZES = (3, 200), (3, 4096), (10, 1024), (50, 64)  # agents, envs
+SIZES = {  # agents, envs
+    "cpu": [(3, 200), (3, 4096), (10, 1024), (50, 64)],
+    "cuda": [(3, 200), (3, 4096), (3, 262_144), (10, 65_536), (50, 4096)],
+}
 NOISY = {"lidar.noise": 0.01, "lidar.dropout": 0.02}
 HARDER = {"floor": {}, "floor, T among 4 obstacles": {"payload.shape": "T", "obstacles.count": 4}}
 ALL_TEAMS, ALL_BATCHES = (1, 2, 3, 7, 50, 256), (1, 7, 64, 1001, 4096, 65536)
 MOST_PAIRS = 256**2 * 64  # of agents in a batch
 
 
-def figures(baseline: Path | None = None) -> Iterator[Figure]:
+def figures(device: torch.device, baseline: Path | None = None) -> Iterator[Figure]:
     """`baseline` is the source of another version of PoPT, which the harder tasks are timed against."""
-    for agents, envs in SIZES:
-        size, actions = f"{agents} agents x {envs} envs", torch.rand(envs, agents, 2) * 2 - 1
+    for agents, envs in SIZES[device.type]:
+        size, actions = f"{agents} agents x {envs} envs", _random_actions(envs, agents, device)
         steps = {"vmas": _vmas_step(actions), "paper": _our_step("paper", {}, actions)}
         steps["noisy"] = _our_step("paper", NOISY, actions)
         steps |= {name: _our_step("floor", changes, actions) for name, changes in HARDER.items()}
@@ -44,16 +47,16 @@ def figures(baseline: Path | None = None) -> Iterator[Figure]:
         for name in HARDER:
             peer, theirs = ("the baseline", rates[f"earlier {name}"]) if baseline else ("paper", rates["paper"])
             yield Figure(f"  {name}", rates[name], "agent-steps/s", peer, theirs)
-    actions = torch.rand(1, 1, 2) * 2 - 1
+    actions = _random_actions(1, 1, device)
     rates = calls_per_second({"eager": _our_step("paper", {}, actions, False), "vmas": _vmas_step(actions)})
     yield Figure("eager step of paper, 1 agent x 1 env", rates["eager"], "agent-steps/s", "VMAS", rates["vmas"])
 
 
-def all_sizes() -> Iterator[Figure]:
+def all_sizes(device: torch.device) -> Iterator[Figure]:
     """More briefly: one round each, which for the largest is a single step."""
     for agents, envs in itertools.product(ALL_TEAMS, ALL_BATCHES):
         if agents**2 * envs <= MOST_PAIRS:
-            actions = torch.rand(envs, agents, 2) * 2 - 1
+            actions = _random_actions(envs, agents, device)
             steps = {"compiled": _our_step("paper", {}, actions), "eager": _our_step("paper", {}, actions, False)}
             rates = calls_per_second(steps | {"vmas": _vmas_step(actions)}, rounds=1)
             for name in steps:
@@ -61,8 +64,12 @@ def all_sizes() -> Iterator[Figure]:
                 yield Figure(f"{name} step, {agents} agents x {envs} envs", ours, "agent-steps/s", "VMAS", theirs)
 
 
+def _random_actions(envs: int, agents: int, device: torch.device) -> torch.Tensor:
+    return torch.rand(envs, agents, 2, device=device) * 2 - 1
+
+
 def _our_step(task: str, changes: dict, actions: torch.Tensor, compile: bool = True) -> Callable[[], object]:
-    env = make_env(task, actions.shape[0], actions.shape[1], compile=compile, changes=changes)
+    env = make_env(task, actions.shape[0], actions.shape[1], device=actions.device, compile=compile, changes=changes)
     env.reset()
     return lambda: env.step(actions)
 
@@ -87,5 +94,6 @@ def _baseline_timer(source: Path | None, changes: dict, actions: torch.Tensor) -
 
 
 def _vmas_step(actions: torch.Tensor) -> Callable[[], object]:
-    env, per_agent = vmas_peer.make(*actions.shape[:2]), [action.contiguous() for action in actions.unbind(1)]
+    env = vmas_peer.make(actions.shape[0], actions.shape[1], device=actions.device)
+    per_agent = [action.contiguous() for action in actions.unbind(1)]
     return lambda: env.step(per_agent)

@@ -10,15 +10,22 @@ import torch
 ROUNDS, ROUND_SECONDS = 5, 0.5
 
 
+def now() -> float:
+    """In seconds, once a GPU has done what it was asked to."""
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
 @torch.no_grad()
 def time_round(step: Callable[[], object]) -> float:
     """Calls per second."""
     step()
-    start, calls = time.perf_counter(), 0
-    while (elapsed := time.perf_counter() - start) < ROUND_SECONDS:
+    start, calls = now(), 0
+    while time.perf_counter() - start < ROUND_SECONDS:
         step()
         calls += 1
-    return calls / elapsed
+    return calls / (now() - start)
 
 
 def median_of_rounds(timers: Mapping[str, Callable[[], float]], rounds: int = ROUNDS) -> dict[str, float]:

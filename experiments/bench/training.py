@@ -13,6 +13,7 @@ from pathlib import Path
 from envsim.errors import InputError
 from experiments.bench import vmas_peer
 from experiments.bench.figure import Figure
+from experiments.bench.timing import now
 from experiments.config import Config, load_config
 from experiments.runs import Run
 from experiments.training import make_trainer
@@ -29,17 +30,17 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 
 
-def figures(peer_python: str) -> Iterator[Figure]:
-    table1 = load_config("table1")
-    peer = _benchmarl_iteration(peer_python)
+def figures(device: str, peer_python: str) -> Iterator[Figure]:
+    table1 = load_config("table1", {"device": device})
+    peer = _benchmarl_iteration(peer_python, device)
     yield Figure("one table1 iteration", _iteration(table1), "s", "BenchMARL", peer)
-    in_fp32 = load_config("table1", {"ppo.precision": "fp32"})
+    in_fp32 = load_config("table1", {"device": device, "ppo.precision": "fp32"})
     yield Figure("  in fp32, as BenchMARL's is", _iteration(in_fp32), "s", "BenchMARL", peer)
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        cold, _ = _train(folder, "cold", SEEDS[0])
-        warm = [_train(folder, str(seed), seed) for seed in SEEDS]
+        cold, _ = _train(folder, "cold", SEEDS[0], device)
+        warm = [_train(folder, str(seed), seed, device) for seed in SEEDS]
         for seed, (seconds, _) in zip(SEEDS, warm, strict=True):
             yield Figure(
                 f"default run, seed {seed}, whole process", seconds, "s", "BenchMARL", peer * table1.ppo.iterations
@@ -55,24 +56,25 @@ def figures(peer_python: str) -> Iterator[Figure]:
 def _iteration(config: Config) -> float:
     trainer = make_trainer(config)
     trainer.warm_up()
-    start = time.perf_counter()
+    start = now()
     for _ in range(TIMED_ITERATIONS):
         trainer.iterate()
-    return (time.perf_counter() - start) / TIMED_ITERATIONS
+    return (now() - start) / TIMED_ITERATIONS
 
 
-def _benchmarl_iteration(python: str) -> float:
+def _benchmarl_iteration(python: str, device: str) -> float:
     script = Path(__file__).with_name("benchmarl_peer.py")
-    done = subprocess.run([python, str(script), str(TIMED_ITERATIONS)], capture_output=True, text=True)
+    done = subprocess.run([python, str(script), str(TIMED_ITERATIONS), device], capture_output=True, text=True)
     if done.returncode:
         raise InputError(f"{python} could not run BenchMARL: {done.stderr.strip().splitlines()[-1:]}")
     return statistics.mean(json.loads(done.stdout.splitlines()[-1]))
 
 
-def _train(folder: Path, name: str, seed: int) -> tuple[float, float]:
+def _train(folder: Path, name: str, seed: int, device: str) -> tuple[float, float]:
     """Seconds and peak MB of `popt train`, with all caches under `folder`."""
     caches = {"POPT_CACHE": str(folder / "cache"), "TORCHINDUCTOR_CACHE_DIR": str(folder / "inductor")}
     command = [sys.executable, "-m", "experiments", "train", "--seed", str(seed), "--out", str(folder / name)]
+    command += ["--device", device]
     start = time.perf_counter()
     done = subprocess.run([sys.executable, "-c", LAUNCHER, *command], env=os.environ | caches, capture_output=True)
     if done.returncode:

@@ -75,8 +75,8 @@ class PaperScenario(BaseScenario):
         return gap.norm(dim=-1) <= GOAL_RADIUS
 
 
-def make(num_envs: int, num_agents: int = 3, seed: int = 0) -> Any:
-    return vmas.make_env(PaperScenario(), num_envs, n_agents=num_agents, seed=seed)
+def make(num_envs: int, num_agents: int = 3, seed: int = 0, device: torch.device | str = "cpu") -> Any:
+    return vmas.make_env(PaperScenario(), num_envs, device, n_agents=num_agents, seed=seed)
 
 
 @torch.no_grad()

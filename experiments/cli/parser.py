@@ -153,6 +153,7 @@ def make_parser() -> tuple[Parser, dict[str, Parser]]:
         "--peer-python", metavar="PATH", help="a Python that has benchmarl; without it, training is skipped"
     )
     bench.add_argument("--baseline", metavar="DIR", help="another PoPT's source, to time the harder tasks against")
+    bench.add_argument("--device", default="cpu", help="cpu, cuda or cuda:N, for PoPT and its peers alike")
     bench.add_argument("--sizes", action="store_true", help="instead, time the step at many sizes, compiled and eager")
     bench.add_argument("--out", metavar="FILE", help="also write the figures to this .json file")
     return parser, dict(subparsers.choices)

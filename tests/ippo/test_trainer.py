@@ -253,9 +253,10 @@ def test_an_iteration_reads_from_the_device_once(preset, without_shortcuts):
             waits = {"item", "tolist", "numpy", "nonzero", "__bool__", "__float__", "__int__", "masked_select"}
             is_masked = function.__name__ == "__getitem__" and getattr(args[1], "dtype", None) == torch.bool
             if function.__name__ in waits or is_masked:
-                reads.append(sys._getframe(1).f_code.co_name)
+                reads.append(sys._getframe(1).f_code.co_qualname)
             return function(*args, **(kwargs or {}))
 
     with Watch():
         trainer.iterate()
-    assert [name for name in reads if name not in ("repeat", "switch", "means_of", "episode_means")] == ["iterate"]
+    on_the_host = "repeat", "switch", "means_of", "episode_means", "Stepper.__call__"  # a GPU's stepper checks late
+    assert [name for name in reads if not name.endswith(on_the_host)] == ["Trainer.iterate"]

@@ -135,7 +135,8 @@ def test_a_step_reads_nothing_back_from_the_batch(without_shortcuts):
             is_gather = operation is torch.ops.aten.index.Tensor and all(
                 i is None or i.dtype != torch.bool for i in args[1]
             )
-            assert not waits or is_on_the_host or is_gather, operation
+            is_late_check = first.dtype == torch.bool and not first.dim()  # that the actions are finite
+            assert not waits or is_on_the_host or is_gather or is_late_check, operation
             return operation(*args, **(kwargs or {}))
 
     env = make_env("floor", 2100, 1, compile=False, changes=EVERYTHING | {"max_steps": 1, "lidar.rays": 8})
