@@ -45,11 +45,10 @@ class Navigator(NamedTuple):
         ahead = torch.where(has_joined, target_arc, line.total) - arc
         return _to_carrot(self.plan, line, self.position, arc, ahead, AGENT_LOOKAHEAD, self.radius + 0.15)
 
-    def course(self, payload: Vec) -> tuple[Vec, Tensor]:
-        """The unit vector along which to push a payload that is there, and how far along its route it is."""
+    def course(self, payload: Vec, arc: Tensor) -> Vec:
+        """The unit vector along which to push a payload that is there, beside that arc length of its route."""
         line = Polyline.through(self.route)
-        arc, _ = line.project(payload)
-        return _to_carrot(self.plan, line, payload, arc, line.total - arc, PAYLOAD_LOOKAHEAD, PAYLOAD_GAP), arc
+        return _to_carrot(self.plan, line, payload, arc, line.total - arc, PAYLOAD_LOOKAHEAD, PAYLOAD_GAP)
 
 
 def _to_carrot(

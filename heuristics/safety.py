@@ -36,6 +36,8 @@ class SafetyFilter(Policy):
         self.needs = MappingProxyType({**policy.needs, "observation.ray_classes": True})
 
     def check(self, task: Task) -> None:
+        if task.has_twist_drive:
+            raise InputError("the safety filter changes a force, so it takes no agents.drive twist")
         if not task.observation.ray_classes:
             raise InputError("the safety filter needs a lidar with observation.ray_classes")
         self._policy.check(task)

@@ -5,7 +5,7 @@ import itertools
 from envsim.config.limits import check_memory
 from envsim.terms.observations import observation_size
 from ippo.encoders.encoder import CODE
-from ippo.models.features import Features
+from ippo.models.actor import feature_size
 from ippo.models.privileged import privileged_size
 from ippo.settings import Recipe
 
@@ -23,7 +23,7 @@ def training_bytes(recipe: Recipe, processes: int) -> dict[str, float]:
     """Of one process's experience, weights and activations, each under the advice that makes it smaller."""
     task, network, ppo, agents = recipe.task, recipe.network, recipe.ppo, recipe.task.agents.count
     learners = {stage.learner for stage in recipe.all_stages}
-    inputs = Features(task, network).size * network.history + privileged_size(recipe)
+    inputs = feature_size(task, network) * network.history + privileged_size(recipe)
 
     rollouts = 1 if learners == {"ppo"} else 2 * recipe.replay.rollouts
     experience = rollouts * ppo.frames * agents * (max(inputs, observation_size(task)) + 16) / processes

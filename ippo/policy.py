@@ -14,6 +14,8 @@ from envsim.policy import Group, Policy
 from envsim.rng import RNG
 from envsim.terms.observations import observation_layout
 from ippo.models.actor import Actor
+from ippo.models.readings import Readings
+from ippo.models.robot import RobotActor
 from ippo.settings import Network
 
 
@@ -23,13 +25,15 @@ class NetworkPolicy(Policy):
     def __init__(self, actor: Actor, sample_seed: int | None = None) -> None:
         self._actor, self._sample_seed = actor, sample_seed
         self._rng: RNG | None = None
+        self.reads = ("sensors", "map") if actor.task.has_twist_drive else ("sensors",)
 
     def check(self, task: Task) -> None:
-        check_fits(self._actor.task, self._actor.network, self._as_read(task))
+        if not (task.has_twist_drive and self._actor.task.has_twist_drive):  # a robot reads any scanner
+            check_fits(self._actor.task, self._actor.network, self._as_read(task))
 
     def start(self, env: Env) -> Tensor:
         self._actor.to(env.device)
-        own = observation_layout(self._actor.task)
+        self._task, own = env.task, observation_layout(self._actor.task)
         self._skipped = None if "ray_classes" in own else observation_layout(env.task).get("ray_classes")
         if self._sample_seed is not None and self._rng is None:
             self._rng = RNG(self._sample_seed, "sampled actions", env.device)
@@ -37,10 +41,13 @@ class NetworkPolicy(Policy):
 
     @torch.no_grad()
     def act(self, groups: Mapping[Group, Any], memory: Tensor) -> tuple[Tensor, Tensor]:
-        obs = groups["sensors"]
+        obs, actor = groups["sensors"], self._actor
+        noise = self._rng.normal(*obs.shape[:-1], 2) if self._rng else None
+        if isinstance(actor, RobotActor):
+            return actor.act(actor.read(Readings.observed(self._task, obs), memory, groups["map"]), noise)
         if self._skipped:
             obs = torch.cat([obs[..., : self._skipped.start], obs[..., self._skipped.stop :]], -1)
-        return self._actor.step(obs, memory, self._rng.normal(*obs.shape[:-1], 2) if self._rng else None)
+        return actor.step(obs, memory, noise)
 
     def _as_read(self, task: Task) -> Task:
         """Ray classes that it was not trained with are there for a filter around it."""
@@ -49,6 +56,10 @@ class NetworkPolicy(Policy):
 
 def check_fits(trained: Task, network: Network, asked: Task) -> None:
     """Refuses a task whose observations a policy would misread."""
+    if asked.has_twist_drive != trained.has_twist_drive:
+        commands = {True: "a speed and a turn rate, for agents.drive twist", False: "a force"}
+        gives, takes = commands[trained.has_twist_drive], commands[asked.has_twist_drive]
+        raise InputError(f"this policy commands {gives}, but the task takes {takes}")
     if asked.agents.count != trained.agents.count and not serves_any_team(trained, network):
         what = "is one controller for" if network.actor == "central" else "observes the full state of"
         raise InputError(

@@ -225,7 +225,24 @@ class Recipe(Section):
             raise ValueError("a mix trains agents one by one: it needs a shared actor, a local critic and no GNN")
         if self.mix and self.ppo.reward_sharing:
             raise ValueError("a mix trains agents one by one, so it cannot have ppo.reward_sharing")
+        if self.task.has_twist_drive:
+            self._check_robot(learners)
         self.group_tasks  # noqa: B018
+
+    def _check_robot(self, learners: set[LearnerName]) -> None:
+        task, network, observation = self.task, self.network, self.task.observation
+        refused = {
+            "learner maddpg or vdn": learners & {"maddpg", "vdn"},
+            "a network.encoder": network.encoder != "none",
+            "a network.history": network.history > 1,
+            "any network.actor but shared": network.actor != "shared",
+            "task.observation.ray_classes, charge or extra": observation.ray_classes
+            or observation.charge
+            or observation.extra,
+            "a task.goal.heading": task.goal.heading is not None,
+        }
+        if named := [name for name, is_set in refused.items() if is_set]:
+            raise ValueError(f"the policy of a twist drive cannot be trained with {named[0]}")
 
     @property
     def all_stages(self) -> tuple[Stage, ...]:

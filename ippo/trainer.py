@@ -19,8 +19,8 @@ from ippo.data.rollouts import Collector
 from ippo.learners import LEARNERS
 from ippo.learners.learner import Setup
 from ippo.memory import check_training_memory
-from ippo.models.actor import Actor
 from ippo.models.layers import initialise
+from ippo.models.robot import make_actor
 from ippo.settings import IMITATING, Recipe
 from ippo.synchronisers import Synchroniser
 
@@ -47,7 +47,7 @@ class Trainer:
         self._weight_generator = RNG(recipe.seed, "weights").generator
         check_training_memory(recipe, size)
         self._check_teacher()
-        self.actor = Actor(recipe.task, recipe.network)
+        self.actor = make_actor(recipe.task, recipe.network)
         own_seed = derive_seed(recipe.seed, f"rank {rank}") if rank else recipe.seed
         self.groups = EnvGroups(recipe, ppo.num_envs // size, own_seed, extras)
         initialise(self.actor, self._weight_generator)
@@ -92,7 +92,7 @@ class Trainer:
 
     def _network_functions(self) -> list[tuple[Compiled, tuple[Tensor, ...]]]:
         learning = self.learner.optimiser.gradient, self.learner.example_arguments(self.collector.blank_inputs)
-        return [learning, (self.collector.explore, self.collector.example_arguments())]
+        return [learning, (self.collector.explorer.compiled, self.collector.example_arguments())]
 
     def iterate(self) -> dict[str, float]:
         """Collects one rollout and learns from it. Returns what to log; episode figures only if some ended."""

@@ -109,7 +109,7 @@ def test_the_default_recipe_learns_and_waits_only_for_its_logs():
     trainer = make_trainer(load_config("default", {"device": "cuda"}))
     logs = [trainer.iterate() for _ in range(80)]
     assert logs[-1]["episode/delivery_rate"] > 0.97
-    assert trainer.collector.explore.is_compiled and trainer.learner.optimiser.gradient.is_compiled
+    assert trainer.collector.explorer.compiled.is_compiled and trainer.learner.optimiser.gradient.is_compiled
     with never_waiting():
         trainer.learner.update(trainer.collector.collect(), 1.0)
 

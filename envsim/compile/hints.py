@@ -64,12 +64,14 @@ def repeat(
                 break
         return carried
 
-    (start, unstack_carried), (operands, unstack_given) = _stacked(carried), _stacked(given, squeeze=True)
+    shapes = _shape_names(_tensors(carried)[0])  # once, since the body may find that two symbols are one size
+    start, unstack_carried = _stacked(carried, shapes=shapes)
+    operands, unstack_given = _stacked(given, squeeze=True)
 
     def once(left: Tensor, *stacks: Tensor) -> tuple[Tensor, ...]:
         following = body(unstack_carried(stacks[: len(start)]), unstack_given(stacks[len(start) :]))
         left = torch.where(unfinished(following).any(), left - 1, 0) if unfinished else left - 1
-        return left, *_stacked(following)[0]
+        return left, *_stacked(following, shapes=shapes)[0]
 
     return unstack_carried(torch_internals.while_loop(lambda left, *_: left > 0, once, (times, *start), operands)[1:])
 
@@ -97,14 +99,16 @@ def _tensors(tree: Given) -> tuple[tuple[Tensor, ...], Callable[[Sequence[Tensor
     return tuple(leaf for leaf in leaves if isinstance(leaf, Tensor)), rebuild
 
 
-def _stacked(tree: Given, squeeze: bool = False) -> tuple[tuple[Tensor, ...], Callable[[Sequence[Tensor]], Given]]:
+def _stacked(
+    tree: Given, squeeze: bool = False, shapes: Sequence[str] = ()
+) -> tuple[tuple[Tensor, ...], Callable[[Sequence[Tensor]], Given]]:
     """Likewise, with the tensors of each shape in one stack. A loop's operands must not share memory."""
     leaves, structure = tree_flatten(tree, lambda node: isinstance(node, Table))
     tables = [leaf.entries for leaf in leaves if isinstance(leaf, Table)]
     tensors = tuple(leaf for leaf in leaves if isinstance(leaf, Tensor))
     leading = [_leading_ones(tensor) if squeeze else 0 for tensor in tensors]  # without these, more shapes are alike
     tensors = tuple(tensor[(0,) * ones] if ones else tensor for tensor, ones in zip(tensors, leading, strict=True))
-    shapes = [f"{tensor.dtype} {tensor.shape}" for tensor in tensors]  # symbolic sizes cannot be hashed
+    shapes = shapes or _shape_names(tensors)
     groups = {shape: [t for t, own in zip(tensors, shapes, strict=True) if own == shape] for shape in shapes}
 
     def unstack(stacks: Sequence[Tensor]) -> Given:
@@ -121,6 +125,10 @@ def _stacked(tree: Given, squeeze: bool = False) -> tuple[tuple[Tensor, ...], Ca
         return tree_unflatten(list(others), structure)
 
     return (*(from_rows(group) for group in groups.values()), *tables), unstack
+
+
+def _shape_names(tensors: Sequence[Tensor]) -> list[str]:
+    return [f"{tensor.dtype} {tensor.shape}" for tensor in tensors]  # symbolic sizes cannot be hashed
 
 
 def _leading_ones(tensor: Tensor) -> int:

@@ -13,6 +13,7 @@ from envsim.env import Env
 from envsim.geometry.bodies import Bodies
 from envsim.geometry.floor_plan import PLAN_AXES, FloorPlan
 from envsim.geometry.library import ShapeLibrary
+from envsim.geometry.polylines import Polyline
 from envsim.geometry.vec import Vec
 from envsim.navigation import Navigator
 from envsim.policy import Group, Policy
@@ -49,14 +50,14 @@ class Manner(NamedTuple):
 class Escort(Policy):
     """Each agent follows its route until it has a clear way to the payload. It circles to the back, and pushes."""
 
-    reads = ("map", "state")
+    reads = ("state",)
 
     def __init__(self) -> None:
         self._act: dict[tuple, Compiled] = {}
 
     def start(self, env: Env) -> Tensor:
         """An agent remembers whether it has joined the payload's route."""
-        self._mode = env.compile_mode
+        self._mode, self._plan = env.compile_mode, env.floor_plan
         return torch.zeros(env.num_envs, env.num_agents, 1, device=env.device)
 
     def act(self, groups: Mapping[Group, Any], memory: Tensor) -> tuple[Tensor, Tensor]:
@@ -67,7 +68,7 @@ class Escort(Policy):
             axes = [{0: "envs", 1: "agents"}, *PLAN_AXES, *[{}] * len(state.shapes)]
             axes += [PARTS[name].free_axes for name in tensors]
             self._act[kind] = Compiled("teacher", functools.partial(_flat_act, tuple(tensors)), self._mode, axes)
-        actions, memory = self._act[kind](memory.contiguous(), *groups["map"].tensors, *state.shapes, *tensors.values())
+        actions, memory = self._act[kind](memory.contiguous(), *self._plan.tensors, *state.shapes, *tensors.values())
         return actions, memory
 
 
@@ -84,7 +85,8 @@ def escort(plan: FloorPlan, state: State, had_joined: Tensor, manner: Manner) ->
     """Actions, and who has joined the payload's route. Each is [agents, envs]."""
     position, radius, payload = state.agents.position, state.agent_properties.radius, state.payloads.position
     navigator = Navigator(plan, position, radius, state.route.points[:, None], state.approaches.points)
-    course, arc = navigator.course(payload)
+    arc, _ = Polyline.through(navigator.route).project(payload)
+    course = navigator.course(payload, arc)
     sees = materialise(navigator.has_clear_way_to(payload).float()) > 0
     has_joined = materialise((had_joined | navigator.has_joined(payload, sees)).float()) > 0
 

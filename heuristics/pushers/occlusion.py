@@ -30,6 +30,8 @@ class OcclusionPusher(Policy):
     needs = MappingProxyType({"observation.kind": "popt", "observation.ray_classes": True})
 
     def check(self, task: Task) -> None:
+        if task.has_twist_drive:
+            raise InputError("occlusion-based pushing commands a force, so it takes no agents.drive twist")
         if not {"goal", "ray_classes"} <= observation_layout(task).keys():
             raise InputError("occlusion-based pushing needs observation.kind popt, with observation.ray_classes")
         if task.goal.heading is not None:

@@ -14,6 +14,7 @@ from envsim.geometry.vec import Vec
 from envsim.policy import Group, Policy
 from envsim.state import State
 from heuristics.planning.routes import Routes
+from heuristics.pushers.escort import Escort
 
 # Tuned by random search, over teams of 2 to 12 and all named shapes.
 PUSHING_CONE = 0.7  # rad to either side of straight behind
@@ -30,6 +31,7 @@ class Teacher(Policy):
     """Each agent circles to the side of the payload that faces away from its course, then pushes.
 
     The course is straight to the goal or, among obstacles, along a shortest route that leaves room for the pushers.
+    On a map, and with a twist drive, `Escort` plays for it.
     """
 
     reads = ("state",)
@@ -38,18 +40,27 @@ class Teacher(Policy):
     def check(self, task: Task) -> None:
         if task.goal.heading is not None:
             raise InputError("the teacher does not steer the payload's heading; train a policy for goal.heading")
+        if task.has_routes and not self.plans:
+            raise InputError("`reactive` follows no route, so it takes neither a map nor a twist drive; use `teacher`")
 
     def start(self, env: Env) -> Tensor:
+        self._escort = Escort() if env.task.has_routes else None
+        if self._escort:
+            return self._escort.start(env)
         self._routes = Routes(env.task, env.arena, env.state) if self.plans and env.task.obstacles.total else None
         # Each env remembers which route is its own, since finished envs may leave the batch.
         return torch.arange(env.num_envs, device=env.device)[:, None, None].expand(-1, env.num_agents, 1)
 
     def restart(self, env: Env, ended: Tensor, memory: Tensor) -> Tensor:
+        if self._escort:
+            return self._escort.restart(env, ended, memory)
         if self._routes is not None and ended.any():
             self._routes.replace(memory[ended, 0, 0], Routes(env.task, env.arena, env.state.select(ended)))
         return memory
 
     def act(self, groups: Mapping[Group, Any], memory: Tensor) -> tuple[Tensor, Tensor]:
+        if self._escort:
+            return self._escort.act(groups, memory)
         state: State = groups["state"]
         position, radius = state.agents.position, state.agent_properties.radius
         centre, velocity = state.payloads.position[0], state.payloads.velocity[0]

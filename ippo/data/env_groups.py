@@ -8,6 +8,7 @@ from torch import Tensor
 from envsim.compile.compiled import Mode
 from envsim.config.task import Task
 from envsim.env import Env
+from envsim.errors import InputError
 from envsim.rng import derive_seed
 from envsim.scene.disturbances import Disturbances
 from envsim.terms.extras import Extras
@@ -32,6 +33,8 @@ class EnvGroups:
             agents = group.share * (num_envs * recipe.task.agents.count / sum(each.share for each in recipe.mix))
             compile: Mode = "any" if recipe.compile else False  # one build serves all groups of a kind
             self.envs.append(make(task, max(1, round(agents / task.agents.count)), f"training {index}", compile))
+        if recipe.task.has_twist_drive and any(env.grid != self.envs[0].grid for env in self.envs):
+            raise InputError("all env groups of a twist drive need the same map, or the same arena")
         self._sizes = [env.num_envs * env.num_agents for env in self.envs]
         self.shape = (sum(self._sizes), 1) if self.is_mixed else (num_envs, recipe.task.agents.count)
         self.device = self.envs[0].device

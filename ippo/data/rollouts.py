@@ -1,14 +1,12 @@
 """The one loop that collects experience, for every learner. Nothing here waits for a GPU."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
 
-from envsim.compile.compiled import Compiled
-from envsim.compile.hints import materialise, never
+from envsim.compile.hints import never
 from envsim.env import Step
 from envsim.geometry.vec import Vec
 from envsim.policy import Policy
@@ -16,8 +14,10 @@ from envsim.rng import RNG
 from envsim.state import State
 from ippo.data.env_groups import EnvGroups
 from ippo.data.episodes import Ending, Endings, episode_totals
+from ippo.data.exploring import Explorer
 from ippo.models.actor import Actor
-from ippo.models.privileged import privileged_observation, privileged_size
+from ippo.models.privileged import privileged_observation, privileged_size, state_size
+from ippo.models.tracking import SIGHTING, Gaze, sighting
 from ippo.settings import Recipe
 
 Teaching = Literal["none", "labels", "drives"]
@@ -46,25 +46,7 @@ class Snapshot(NamedTuple):
 
     obs: Tensor  # [envs, agents, size]
     memory: Tensor  # the same, and often empty
-    state: State | None  # for a privileged critic
-
-
-class Exploration(NamedTuple):
-    inputs: Tensor
-    action: Tensor  # as drawn, in the frame of the inputs
-    world_action: Tensor
-    axis: Tensor  # [2, envs, agents], of that frame
-
-
-def explore(actor: Actor, obs: Tensor, memory: Tensor, noise: Tensor, *weights: Tensor) -> Exploration:
-    """`obs` is as the simulator lays it out, [agents, size, envs]. Matmuls take the dtype of `weights`."""
-    # With the envs as the last axis of the batch, the features are worked out along the memory of `obs`.
-    inputs, axis = actor.inputs(obs.mT, memory.transpose(0, 1))
-    inputs, axis = materialise(inputs.transpose(0, 1).to(weights[0].dtype)), Vec(axis.x.T, axis.y.T)
-    names = [name for name, _ in actor.mean.named_parameters()]
-    outputs = torch.func.functional_call(actor.mean, dict(zip(names, weights, strict=True)), (inputs,))
-    action = actor.choose(outputs, noise)
-    return Exploration(inputs, action, actor.in_world(action, axis), axis.stack())
+    states: Sequence[State]  # of each env group, for what is privileged
 
 
 class Teachers:
@@ -98,40 +80,43 @@ class Collector:
         dtype: torch.dtype,
         teacher: Callable[[], Policy] | None,
     ) -> None:
-        self._groups, self._actor, self._rng, self._dtype, self._teacher = groups, actor, rng, dtype, teacher
-        self._steps, self._privileged_size = recipe.ppo.rollout_steps, privileged_size(recipe)
-        self.explore = Compiled("explore", functools.partial(explore, actor), recipe.compile, first_unchanging=3)
-        sizes = actor.observation_size, actor.memory_size, actor.input_size + self._privileged_size
+        self._groups, self._actor, self._rng, self._teacher = groups, actor, rng, teacher
+        self._steps, self._state_size = recipe.ppo.rollout_steps, state_size(recipe)
+        plan = groups.envs[0].floor_plan if recipe.task.has_twist_drive else None
+        self.explorer = Explorer(actor, plan, dtype, recipe.compile)
+        sizes = actor.observation_size, actor.memory_size, actor.input_size + privileged_size(recipe)
         obs, memory, inputs = (torch.zeros(*groups.shape, size, device=groups.device) for size in sizes)
-        self._blank, self.blank_inputs = Snapshot(obs, memory, None), inputs.to(dtype)
+        self._blank, self.blank_inputs = Snapshot(obs, memory, ()), inputs.to(dtype)
         self._now: Snapshot | None = None
         self._teachers: Teachers | None = None
 
     def example_arguments(self) -> tuple[Tensor, ...]:
-        return _arguments(self._blank, self._blank.obs[..., :2].contiguous(), self._weights())
+        obs, memory, _ = self._blank
+        return self.explorer.arguments(obs, memory, obs[..., :2].contiguous(), self.explorer.weights())
 
     def begin(self) -> Snapshot:
         if self._now is None:
-            envs = self._groups.envs
-            self._now = self._see([env.reset() for env in envs], self._blank.memory, envs[0].state)
+            self._now = self._see([env.reset() for env in self._groups.envs], self._blank.memory)
         return self._now
 
     @torch.no_grad()
     def collect(self, teaching: Teaching = "none") -> Rollout:
         """Plays on from where the last rollout stopped."""
-        groups, envs, now, weights = self._groups, self._groups.envs, self.begin(), self._weights()
+        groups, envs, now, weights = self._groups, self._groups.envs, self.begin(), self.explorer.weights()
         noise = self._rng.normal(self._steps, *groups.shape, 2) * self._actor.log_std.exp()
         # An env times out at most once in max_steps steps, so one final input per such window is all to keep.
         shortest = min(env.task.max_steps for env in envs)
         windows = [slice(start, min(start + shortest, self._steps)) for start in range(0, self._steps, shortest)]
         inputs = self.blank_inputs.new_empty(self._steps + 1 + len(windows), *self.blank_inputs.shape)
-        size, states, actions, rewards = self._actor.input_size, [], [], []
+        size, states, gazes, memories, actions, rewards = self._actor.input_size, [], [], [], [], []
         endings: list[list[Ending]] = [[] for _ in envs]
         teachers = self._appoint_teachers(teaching)
 
         for index, own_noise in enumerate(noise):
-            inputs[index, ..., :size], action, world_action, axis = self.explore(*_arguments(now, own_noise, weights))
-            states.append(now.state)
+            explored = self.explorer.explore(now.obs, now.memory, own_noise, weights)
+            inputs[index, ..., :size], action, world_action, axis, memory, gaze = explored
+            states.append(now.states)
+            gazes.append(gaze)
             if teachers:
                 taught = teachers.act(now.obs)
                 action = Vec(*taught.unbind(-1)).inverse_rotate(Vec(*axis)).stack(-1)
@@ -146,19 +131,19 @@ class Collector:
             for own, step in zip(endings, steps, strict=True):
                 own.append(Ending(step.terminated, step.truncated, step.final_state))
 
-            memory = now.memory
-            if memory.numel():
+            if memory is not None:
+                memories.append(memory)
                 ended = groups.join_flags([step.terminated | step.truncated for step in steps])
-                memory = torch.where(ended[:, None, None], 0.0, inputs[index, ..., : self._actor.memory_size].float())
-            now = self._see([step.obs for step in steps], memory, envs[0].state)
+                memory = torch.where(ended[:, None, None], 0.0, memory)
+            now = self._see([step.obs for step in steps], now.memory if memory is None else memory)
 
         self._now, ends = now, [Endings.of(own) for own in endings]
-        at_timeout = [self._at_timeout(ends, inputs, window) or now for window in windows]
+        at_timeout = [self._at_timeout(ends, memories, window) or now for window in windows]
         for index, last in enumerate([now, *at_timeout], self._steps):
-            inputs[index, ..., :size] = self.explore(*_arguments(last, noise[0], weights))[0]
-            states.append(last.state)
-        if self._privileged_size:  # for all steps at once, since no action depends on it
-            inputs[..., size:] = privileged_observation([state for state in states if state])
+            inputs[index, ..., :size], *_, gaze = self.explorer.explore(last.obs, last.memory, noise[0], weights)
+            states.append(last.states)
+            gazes.append(gaze)
+        self._fill_privileged(inputs[..., size:], states, [gaze for gaze in gazes if gaze is not None])
         return Rollout(
             inputs=inputs[: self._steps + 1],
             actions=torch.stack(actions),
@@ -181,25 +166,34 @@ class Collector:
             env.load_state_dict(state)
         # Copies, since compiled code trusts the shapes of its arguments.
         obs, memory = blank.obs.clone().copy_(saved["obs"]), blank.memory.clone().copy_(saved["memory"])
-        self._now = self._see(self._groups.split(obs), memory, envs[0].state)
+        self._now = self._see(self._groups.split(obs), memory)
 
-    def _at_timeout(self, ends: Sequence[Endings], inputs: Tensor, window: slice) -> Snapshot | None:
+    def _fill_privileged(self, columns: Tensor, states: Sequence[Sequence[State]], gazes: list[Tensor]) -> None:
+        """For all steps at once, since no action depends on them."""
+        if gazes:
+            by_group = (torch.stack([state.payload_pos for state in own], 1) for own in zip(*states, strict=True))
+            payloads = self._groups.join_flags([places.permute(2, 1, 0) for places in by_group])  # [2, steps, envs]
+            columns[..., :SIGHTING] = sighting(Gaze.from_rows(torch.stack(gazes, 1)), Vec(*payloads[..., None]))
+        if self._state_size:  # then there is no mix
+            columns[..., -self._state_size :] = privileged_observation([own[0] for own in states])
+
+    def _at_timeout(self, ends: Sequence[Endings], memories: list[Tensor], window: slice) -> Snapshot | None:
         """Each env after the step of the window at which it timed out, or else after its first."""
         if never(lambda: torch.cat([own.truncated[window] for own in ends], -1)):
             return None
         steps = [window.start + own.truncated[window].int().argmax(0) for own in ends]
         states = [own.states_at(step, window) for own, step in zip(ends, steps, strict=True)]
         step = self._groups.join_flags(steps)
-        memory = inputs[step, torch.arange(len(step), device=step.device), :, : self._actor.memory_size].float()
+        memory = (
+            torch.stack(memories)[step, torch.arange(len(step), device=step.device)] if memories else self._blank.memory
+        )
         obs = [env.observe(state) for env, state in zip(self._groups.envs, states, strict=True)]
-        return self._see(obs, memory, states[0])
+        return Snapshot(self._groups.join(obs), memory, states)
 
-    def _weights(self) -> list[Tensor]:
-        return [weights.detach().to(self._dtype, copy=True).contiguous() for weights in self._actor.mean.parameters()]
-
-    def _see(self, obs: Sequence[Tensor], memory: Tensor, state: State) -> Snapshot:
-        """A mix has no privileged critic, so the first group's state is all that it takes."""
-        return Snapshot(self._groups.join(obs), memory, state if self._privileged_size else None)
+    def _see(self, obs: Sequence[Tensor], memory: Tensor) -> Snapshot:
+        is_privileged = self.blank_inputs.shape[-1] > self._actor.input_size
+        states = [env.state for env in self._groups.envs] if is_privileged else []
+        return Snapshot(self._groups.join(obs), memory, states)
 
     def _appoint_teachers(self, teaching: Teaching) -> Teachers | None:
         if teaching == "none":
@@ -208,8 +202,3 @@ class Collector:
             assert self._teacher is not None
             self._teachers = Teachers(self._teacher, self._groups)
         return self._teachers
-
-
-def _arguments(now: Snapshot, noise: Tensor, weights: Sequence[Tensor]) -> tuple[Tensor, ...]:
-    """Of `explore`."""
-    return now.obs.permute(1, 2, 0).contiguous(), now.memory.contiguous(), noise, *weights

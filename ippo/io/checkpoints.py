@@ -16,6 +16,7 @@ from envsim.errors import InputError
 from envsim.files import write_atomically
 from ippo.io.migrations.checkpoint import migrated
 from ippo.models.actor import Actor
+from ippo.models.robot import make_actor
 from ippo.settings import Network
 
 FORMAT_VERSION = 3
@@ -80,7 +81,7 @@ def load_policy(source: str | os.PathLike[str], device: torch.device | str = "cp
         path = path / (POLICY_FILE if (path / POLICY_FILE).exists() else CHECKPOINT_FILE)
     content = read(path)
     with blame(path):
-        actor = Actor(build(Task, content["task"]), build(Network, content["network"]))
+        actor = make_actor(build(Task, content["task"]), build(Network, content["network"]))
         actor.load_state_dict(content["actor"])
         if not all(weights.isfinite().all() for weights in actor.parameters()):
             raise InputError("its weights are not finite")

@@ -13,7 +13,7 @@ from ippo.learners.replay import ReplayLearner
 class ImitationObjective(Objective):
     def forward(self, inputs: Tensor, taught: Tensor) -> tuple[Tensor, tuple[Tensor]]:
         loss = imitation_loss(self.actor.mean(inputs[..., : self.actor.input_size]), taught)
-        return loss, (loss,)
+        return self.actor.with_perception_loss(loss, inputs), (loss,)
 
 
 class DAgger(ReplayLearner):

@@ -33,9 +33,10 @@ class ClippedObjective(Objective):
         batch, actor = Batch(*columns), self.actor
         mean = actor.mean(batch.inputs[..., : actor.input_size])
         ppo, values = self._settings, self.critic(batch.inputs)
-        return ppo_loss(
+        loss, diagnostics = ppo_loss(
             batch, mean, actor.log_std, values, ppo.clip, ppo.value_coefficient, ppo.entropy_coefficient, self._is_joint
         )
+        return actor.with_perception_loss(loss, batch.inputs), diagnostics
 
 
 class PPOLearner(Learner):

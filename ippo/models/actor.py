@@ -1,17 +1,21 @@
 """The actor, and the network that actors and critics are built from."""
 
+import functools
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from envsim.config.task import Task
 from envsim.errors import InputError
+from envsim.geometry.floor_plan import FloorPlan
 from envsim.geometry.vec import Vec
 from envsim.physics.drives import clip_action
 from envsim.terms.observations import observation_size
 from ippo.encoders import ENCODERS
 from ippo.encoders.encoder import Inputs
+from ippo.models import tracking
 from ippo.models.features import Features
 from ippo.models.layers import MLP, per_agent
 from ippo.settings import Network
@@ -25,7 +29,7 @@ class TeamNetwork(MLP):
 
     def __init__(self, task: Task, network: Network, inputs: int, outputs: int, central: bool = False) -> None:
         places = task.observation.neighbours if task.observation.kind == "neighbours" else 0
-        encoder = ENCODERS[network.encoder](Inputs(inputs, Features(task, network).size, places), network)
+        encoder = ENCODERS[network.encoder](Inputs(inputs, feature_size(task, network), places), network)
         copies, together = separate_copies(task, network), task.agents.count if central else 1
         widths = [encoder.size * together, *network.hidden, outputs * (1 if copies else together)]
         super().__init__(widths, network.activation, OUTPUT_GAIN, copies)
@@ -40,6 +44,11 @@ class TeamNetwork(MLP):
         return super().forward(codes.flatten(-2)).unflatten(-1, (codes.shape[-2], -1)).float()
 
 
+def feature_size(task: Task, network: Network) -> int:
+    """Of the inputs from one observation."""
+    return tracking.INPUTS if task.has_twist_drive else Features(task, network).size
+
+
 def separate_copies(task: Task, network: Network) -> int:
     """Of a network's weights, or 0 if the agents share them."""
     return task.agents.count if network.actor == "separate" else 0
@@ -50,18 +59,31 @@ def with_teammates(values: Tensor) -> Tensor:
     return torch.cat([values.roll(-shift, -2) for shift in range(values.shape[-2])], -1)
 
 
+class Percept(NamedTuple):
+    """What an actor makes of an observation, before it chooses."""
+
+    inputs: Tensor  # [..., size]
+    axis: Vec  # the x axis of their frame, in that of the actions
+    memory: Tensor  # for the next step
+    gaze: tracking.Gaze | None = None
+
+
 class Actor(nn.Module):
     """The policy, with its preprocessing. Unless `network.reads_team`, an agent acts on its own observation alone."""
 
     def __init__(self, task: Task, network: Network) -> None:
         super().__init__()
-        self.task, self.network, self.features = task, network, Features(task, network)
-        self.observation_size, self.input_size = observation_size(task), self.features.size * network.history
-        self.memory_size = self.input_size - self.features.size
+        self.task, self.network, self.observation_size = task, network, observation_size(task)
+        self.input_size = feature_size(task, network) * network.history
+        self.memory_size = self.input_size - feature_size(task, network)
         outputs = network.forces + 1 if network.forces else 2
         self.mean = TeamNetwork(task, network, self.input_size, outputs, network.actor == "central")
         each = [task.agents.count] if network.actor == "separate" else []
         self.log_std = nn.Parameter(torch.full((*each, 2), math.log(network.initial_std)))
+
+    @functools.cached_property
+    def features(self) -> Features:
+        return Features(self.task, self.network)
 
     def forward(self, obs: Tensor, noise: Tensor | None = None) -> Tensor:
         """Raw observations [..., features] to actions [..., 2] in [-1, 1]: the mean, unless given standard noise."""
@@ -69,19 +91,33 @@ class Actor(nn.Module):
             raise InputError("this policy has memory: call `actions, memory = policy.step(obs, memory)`")
         return self.step(obs, None, noise)[0]
 
-    def step(self, obs: Tensor, memory: Tensor | None = None, noise: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def step(
+        self, obs: Tensor, memory: Tensor | None = None, noise: Tensor | None = None, plan: FloorPlan | None = None
+    ) -> tuple[Tensor, Tensor]:
         """Actions, and the memory [..., memory_size] for the next call. An episode starts with None, or zeros."""
         obs = torch.as_tensor(obs, dtype=torch.float32, device=self.log_std.device).contiguous()
         self._check(obs)
-        inputs, axis = self.inputs(obs, obs.new_zeros(*obs.shape[:-1], self.memory_size) if memory is None else memory)
-        if noise is not None:
-            noise = noise * (per_agent(self.log_std, obs.shape[-2]) if self.log_std.dim() > 1 else self.log_std).exp()
-        return self.in_world(self.choose(self.mean(inputs), noise), axis), inputs[..., : self.memory_size]
+        memory = obs.new_zeros(*obs.shape[:-1], self.memory_size) if memory is None else memory
+        return self.act(self.perceive(obs, memory, plan), noise)
 
-    def inputs(self, obs: Tensor, memory: Tensor) -> tuple[Tensor, Vec]:
-        """The newest first, so the first `memory_size` are the next memory. And the x axis of their frame."""
+    def perceive(self, obs: Tensor, memory: Tensor, plan: FloorPlan | None) -> Percept:
+        """The newest inputs come first, so the first of them are the next memory."""
         newest, axis = self.features(obs)
-        return torch.cat([newest, memory], -1) if self.memory_size else newest, axis
+        inputs = torch.cat([newest, memory], -1) if self.memory_size else newest
+        return Percept(inputs, axis, inputs[..., : self.memory_size])
+
+    def act(self, percept: Percept, noise: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        if noise is not None:
+            noise = noise * (per_agent(self.log_std, noise.shape[-2]) if self.log_std.dim() > 1 else self.log_std).exp()
+        action = self.choose(self.mean(percept.inputs), noise)
+        return self.in_world(action, percept.axis), self.remember(percept)
+
+    def remember(self, percept: Percept) -> Tensor:
+        return percept.memory
+
+    def with_perception_loss(self, loss: Tensor, inputs: Tensor) -> Tensor:
+        """`inputs` are a rollout's."""
+        return loss
 
     def choose(self, outputs: Tensor, noise: Tensor | None = None) -> Tensor:
         """The action, in the frame of the inputs. Noise moves a discrete choice to whichever force is then nearest."""

@@ -8,12 +8,18 @@ from torch import Tensor
 from envsim.geometry.vec import Vec
 from envsim.state import State
 from ippo.models.bodies import TYPICAL_SPEED, located
+from ippo.models.tracking import SIGHTING
 from ippo.settings import Recipe
 
 READ_PARTS = "agents", "agent_properties", "payloads", "payload_properties", "goals", "obstacles", "episode"
 
 
 def privileged_size(recipe: Recipe) -> int:
+    """A robot's sighting of the payload, which its detector learns from, and then the state."""
+    return (SIGHTING if recipe.task.has_twist_drive else 0) + state_size(recipe)
+
+
+def state_size(recipe: Recipe) -> int:
     return 5 * recipe.task.agents.count + 2 * recipe.task.obstacles.total + 9 if recipe.critic == "state" else 0
 
 

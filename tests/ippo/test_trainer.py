@@ -55,7 +55,7 @@ def test_the_compiled_networks_agree_with_eager(trained):
     for function, arguments in [
         (trainer.learner.optimiser.gradient, (weights, rows, *batch)),
         (
-            trainer.collector.explore,
+            trainer.collector.explorer.compiled,
             (trainer.collector.begin().obs.permute(1, 2, 0), *trainer.collector.example_arguments()[1:]),
         ),
     ]:
