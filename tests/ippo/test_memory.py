@@ -41,7 +41,7 @@ EAGER = {"compile": False, "ppo": {"epochs": 1, "precision": "fp32"}, "aids.phan
     ids=str,
 )
 def test_a_run_that_cannot_fit_is_refused_before_any_network_or_env_is_made(monkeypatch, settings, advice):
-    monkeypatch.delattr("ippo.trainer.Actor")
+    monkeypatch.delattr("ippo.trainer.make_actor")
     monkeypatch.delattr("ippo.trainer.EnvGroups")
     sizes = {"network.hidden": [128, 128], "ppo": {"num_envs": 64, "rollout_steps": 16, "minibatch": 1024}}
     with pytest.raises(InputError, match=f"GiB.*({advice})"):
