@@ -54,7 +54,8 @@ def agent_keys(state: State) -> Tensor:
 
 def standard_normal(keys: Tensor, draw: int) -> Tensor:
     """Unrelated to any other `draw`, and to the rays' errors."""
-    return _centred_sum_of_bytes(_mix(_mix(keys) + draw)) * (1 / BYTES_STD)
+    bits = materialise(_mix(materialise(_mix(materialise(keys))) + draw))  # inlined, each hash would be traced 4 times
+    return materialise(_centred_sum_of_bytes(bits) * (1 / BYTES_STD))
 
 
 def _centred_sum_of_bytes(bits: Tensor) -> Tensor:

@@ -17,8 +17,11 @@ from torch import Tensor, nn
 
 from envsim.errors import InputError
 from envsim.files import write_atomically
+from envsim.geometry.floor_plan import FloorPlan
 from ippo.io.metadata import describe, takes_any_team
+from ippo.io.robot_graph import INPUTS, RobotGraph, graph_inputs, limits
 from ippo.models.actor import Actor
+from ippo.models.robot import RobotActor
 
 METADATA_KEY = "popt"
 TIMED_CALLS = 200
@@ -58,7 +61,23 @@ def export(actor: Actor, path: Path, obs: Tensor) -> Report:
     return Report(len(content), _latency(run, [tensor[:1] for tensor in inputs]), error)
 
 
-def _as_onnx(graph: _Graph, inputs: tuple, free: tuple, facts: dict) -> tuple[bytes, Runner]:
+def export_robot(actor: RobotActor, path: Path, obs: Tensor, plan: FloorPlan) -> Report:
+    """Likewise, with the first agent's observations of an episode, [steps, agents, features]."""
+    graph, task, memory = RobotGraph(actor).eval(), actor.task, torch.zeros(1, actor.memory_size)
+    examples, expected = [], []
+    for own in obs[:, :1]:
+        examples.append(graph_inputs(task, own[0], memory[0], plan))
+        action, memory = actor.step(own, memory, plan=plan)
+        expected.append(action[0])
+    free = tuple({0: torch.export.Dim(size)} if isinstance(size, str) else {} for (size,) in INPUTS.values())
+    with warnings.catch_warnings(action="ignore"):
+        content, run = FORMATS[path.suffix.lower()](graph, examples[0], (free,), describe(actor))
+    actions = torch.stack([run(inputs) for inputs in examples]) / torch.tensor(limits(task))
+    write_atomically(path, content)
+    return Report(len(content), _latency(run, examples[-1]), (actions - torch.stack(expected)).abs().max().item())
+
+
+def _as_onnx(graph: nn.Module, inputs: tuple, free: tuple, facts: dict) -> tuple[bytes, Runner]:
     if not all(importlib.util.find_spec(name) for name in ("onnxscript", "onnxruntime")):
         raise InputError("ONNX needs the `onnx` extra: use `make export`, or `pip install '.[onnx]'` in PoPT's folder")
     import onnxruntime
@@ -83,11 +102,11 @@ def _as_onnx(graph: _Graph, inputs: tuple, free: tuple, facts: dict) -> tuple[by
     return content, run
 
 
-def _as_program(graph: _Graph, inputs: tuple, free: tuple, facts: dict) -> tuple[bytes, Runner]:
+def _as_program(graph: nn.Module, inputs: tuple, free: tuple, facts: dict) -> tuple[bytes, Runner]:
     program, buffer = torch.export.export(graph, inputs, dynamic_shapes=free), io.BytesIO()
     for node in program.graph.nodes:
         node.meta.pop("stack_trace", None)
-    program.example_inputs = tuple(tensor[:2].clone() for tensor in inputs), {}
+    program.example_inputs = tuple(t[:2].clone() if t.dim() > 1 else t for t in inputs), {}
     torch.export.save(program, buffer, extra_files={METADATA_KEY: json.dumps(facts)})
     module = torch.export.load(io.BytesIO(buffer.getvalue())).module()
     return buffer.getvalue(), lambda given: module(*given)[0] if len(given) > 1 else module(*given)

@@ -5,6 +5,7 @@ from typing import Any
 from envsim.config.task import Agents, Task
 from envsim.scene.regions import plan_regions
 from envsim.terms.observations import OBSERVATIONS, observation_layout
+from ippo.io import robot_graph
 from ippo.models.actor import Actor
 
 
@@ -16,7 +17,7 @@ def describe(actor: Actor) -> dict[str, Any]:
     inputs, outputs = {"obs": [*rows, actor.observation_size]}, {"action": [*rows, 2]}
     if actor.memory_size:
         inputs["memory"] = outputs["next_memory"] = [*rows, actor.memory_size]
-    return {
+    interface = {
         "inputs": inputs,
         "outputs": outputs,
         "observation": [
@@ -24,8 +25,10 @@ def describe(actor: Actor) -> dict[str, Any]:
             for name, place in layout.items()
         ],
         "action": _action(task.agents),
+    }
+    return (_robot_interface(task) if task.has_twist_drive else interface) | {
         "step_s": task.dt,
-        "arena_m": _number_or_pair(plan_regions(task).arena),  # obstacles may grow it
+        "arena_m": None if task.map else _number_or_pair(plan_regions(task).arena),  # obstacles may grow it
         "drag": task.drag,
         "contact_friction": task.contact_friction,
         "agent": _agent(task.agents),
@@ -33,6 +36,17 @@ def describe(actor: Actor) -> dict[str, Any]:
         "lidar_range_m": task.lidar.range if "ranges" in layout else None,
         "sensing_radius_m": task.observation.sensing_radius if "neighbours" in layout else None,
         "goal_symmetry": task.goal.symmetry if "goal_heading" in layout else None,
+    }
+
+
+def _robot_interface(task: Task) -> dict[str, Any]:
+    top_speed, top_turn_rate = robot_graph.limits(task)
+    return {
+        "inputs": robot_graph.INPUTS,
+        "outputs": robot_graph.OUTPUTS,
+        "top_speed_m_s": top_speed,
+        "top_turn_rate_rad_s": top_turn_rate,
+        "payload_radius_m": task.payload.bounding_radius,
     }
 
 
@@ -51,7 +65,7 @@ def _action(agents: Agents) -> str:
 
 
 def _agent(agents: Agents) -> dict[str, Any]:
-    forces, has_wheels = agents.capacities[: agents.count] or agents.capacity, agents.drive == "differential"
+    forces = agents.capacities[: agents.count] or agents.capacity
     return {
         "radius_m": _number_or_pair(agents.radius),
         "mass_kg": _number_or_pair(agents.mass),
@@ -59,9 +73,9 @@ def _agent(agents: Agents) -> dict[str, Any]:
         "capacities_n": list(forces) if agents.capacities else None,
         "force_limit": agents.force_limit,
         "drive": agents.drive,
-        "turn_rate_deg_s": agents.turn_rate if has_wheels else None,
-        "grip_n": agents.grip if has_wheels else None,
-        "delay_steps": agents.delay,
+        "turn_rate_deg_s": _number_or_pair(agents.turn_rate) if agents.drive != "holonomic" else None,
+        "grip_n": agents.grip if agents.drive == "differential" else None,
+        "delay_steps": _number_or_pair(agents.delay),
         "battery": _number_or_pair(agents.battery) if agents.battery else None,
     }
 
@@ -72,7 +86,7 @@ def _lidar(task: Task) -> dict[str, Any]:
         "payload": True,
         "agents": lidar.sees_agents,
         "obstacles": task.obstacles.total > 0,
-        "walls": lidar.sees_walls,
+        "walls": lidar.sees_walls or bool(task.map),
     }
     return {
         "rays": lidar.rays,
@@ -80,7 +94,7 @@ def _lidar(task: Task) -> dict[str, Any]:
         "noise_m": _number_or_pair(lidar.noise),
         "dropout": _number_or_pair(lidar.dropout),
         "resolution_m": lidar.resolution,
-        "not_finite": "+inf and NaN count as no hit, and -inf as touching",
+        "not_finite": "no hit" if task.has_twist_drive else "+inf and NaN count as no hit, and -inf as touching",
     }
 
 
