@@ -244,11 +244,14 @@ class Env:
     def _ready(self) -> Stepper:
         self._adopt_edits()
         if self._stepper is None:
-            stepper = Stepper(self.world.config, self.state, self.compile_mode)
+            stepper = self._make_stepper()
             stepper.prepare(self.world, self.state)
             self._check_memory(eager=not stepper.compiled.is_compiled)
             self._stepper = stepper
         return self._stepper
+
+    def _make_stepper(self) -> Stepper:
+        return Stepper(self.world.config, self.state, self.compile_mode)
 
     def _refill(self) -> State:
         if self._spare is None:

@@ -61,6 +61,7 @@ def play_many(
     compile: bool = True,
     extras: Extras = NO_EXTRAS,
     count_collisions: bool = False,
+    simulator: type[Env] = Env,
 ) -> Episodes:
     """Any number of episodes, on layouts from a stream that training does not use."""
     agents = task.agents.count
@@ -72,7 +73,7 @@ def play_many(
     batches = []
     for start in range(0, episodes, size):
         layouts = min(size, episodes - start), derive_seed(seed, f"evaluation {start}")
-        batches.append(play(Env(task, *layouts, device, mode, extras=extras), policy, count_collisions))
+        batches.append(play(simulator(task, *layouts, device, mode, extras=extras), policy, count_collisions))
     return Episodes(*(torch.cat(column) for column in zip(*batches, strict=True)))
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -40,7 +41,9 @@ class Outcome(NamedTuple):
     obs: Tensor  # of that state
 
 
-def advance(world: World, state: State, actions: Vec) -> Transition:
+def advance(
+    world: World, state: State, actions: Vec, integrate: Callable[[World, State, Vec], State] = integrate
+) -> Transition:
     """The physics of one step under actions [agents, envs]."""
     driven = actuate(world, state, actions)
     after = integrate(world, driven.state, driven.command)

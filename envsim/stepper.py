@@ -53,7 +53,8 @@ class Stepper:
     def observe(self, world: World, state: State) -> Tensor:
         """Saves a second build: it steps, with no substeps, into a reset whose spare is this very state."""
         expired = state.replace(episode=state.episode._replace(steps=state.episode.steps + torch.inf))
-        return self(world._replace(substeps=torch.zeros_like(world.substeps)), expired, _idle(state), state).obs
+        still = world._replace(substeps=torch.zeros_like(world.substeps))
+        return self.compiled(*_arguments(still, expired, _idle(state), state))[1]
 
     def _free_axes(self) -> list[Axes]:
         # The width of a full-state observation depends on the team, so that takes a build per team size.

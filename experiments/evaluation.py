@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 
 from envsim.config.task import Reward, Task
+from envsim.env import Env
 from envsim.episodes import play_many
 from envsim.policy import Policy
 from envsim.terms.extras import NO_EXTRAS, Extras
@@ -41,8 +42,9 @@ def evaluate(
     compile: bool = True,
     extras: Extras = NO_EXTRAS,
     count_collisions: bool = False,
+    simulator: type[Env] = Env,
 ) -> Evaluation:
-    played = play_many(task, policy, episodes, seed, device, compile, extras, count_collisions)
+    played = play_many(task, policy, episodes, seed, device, compile, extras, count_collisions, simulator)
     delivered = int(played.delivered.sum())
     weights = torch.tensor([*Reward().weights.values()])
     return Evaluation(

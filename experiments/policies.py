@@ -85,6 +85,8 @@ def _progress_if_unfinished(path: Path) -> str | None:
 
 
 def shipped_for(task: Task) -> str:
+    if task.has_twist_drive:
+        return "turtlebot3"
     return "navigator" if task.obstacles.total else "generalist"
 
 

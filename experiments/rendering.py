@@ -10,6 +10,7 @@ from PIL import Image
 from envsim.config.task import Arena, Task
 from envsim.env import Env
 from envsim.episodes import Frame, record
+from envsim.maps.grid import Grid
 from envsim.policy import Policy
 from envsim.render.drawing import Painter
 from envsim.render.gif import samples_of, shown_steps, write_gif
@@ -26,8 +27,10 @@ class Panel(NamedTuple):
     policy: Policy
 
 
-def render(task: Task, policy: Policy, path: Path, seed: int = 0, lidar: bool = False) -> None:
-    arena, frames = _record(task, policy, seed)
+def render(
+    task: Task, policy: Policy, path: Path, seed: int = 0, lidar: bool = False, simulator: type[Env] = Env
+) -> None:
+    arena, frames = _record(task, policy, seed, simulator)
     title = "1 agent" if task.agents.count == 1 else f"{task.agents.count} agents"
     painter, sampler = (Painter(task, arena, frames, title, lidar, WIDTH) for _ in range(2))
     steps = shown_steps(len(frames))
@@ -52,10 +55,10 @@ def render_side_by_side(panels: Sequence[Panel], still: Path, moving: Path, seed
     write_gif(moving, map(_tiled, moments), [_tiled(pictures) for pictures in samples_of(moments)])
 
 
-def _record(task: Task, policy: Policy, seed: int) -> tuple[Arena, list[Frame]]:
-    """The arena's size and the frames. One env is never worth a wait for the compiler."""
-    env = Env(task, 1, derive_seed(seed, "pictures"), compile="cached")
-    return env.arena, record(env, policy)
+def _record(task: Task, policy: Policy, seed: int, simulator: type[Env] = Env) -> tuple[Arena | Grid, list[Frame]]:
+    """The arena or the map, and the frames. One env is never worth a wait for the compiler."""
+    env = simulator(task, 1, derive_seed(seed, "pictures"), compile="cached")
+    return env.grid if task.map else env.arena, record(env, policy)
 
 
 def _tiled(pictures: Sequence[Image.Image]) -> Image.Image:

@@ -40,6 +40,11 @@ class Bodies(NamedTuple):
         gradients, inside = self.shape.ray_bounds(self._to_own_frame(origin).materialise())
         return RayBounds([gradient.rotate(self.axis) for gradient in gradients], inside)
 
+    def listed_parts(self) -> list[tuple[list[list[float]], float]]:
+        """Each convex part in the first env: its corners, and a radius that is 0 unless it is a disc about those."""
+        polygons = self.corners().stack(-1)[..., 0, :].flatten(1, 2).transpose(0, 1).tolist()
+        return list(zip(polygons, self.shape.radius[..., 0].flatten().tolist(), strict=True))
+
     def corners(self) -> Vec:
         """[corners, parts, bodies, envs]. Those of a disc lie at its centre."""
         return self.position + self.shape.corners().rotate(self.axis)

@@ -11,6 +11,9 @@ from envsim.config.task import Arena, Task
 from envsim.episodes import Frame
 from envsim.geometry.bodies import Bodies
 from envsim.geometry.vec import Vec
+from envsim.maps.grid import Grid
+from envsim.render.maps import part_in_use, wall_mask
+from envsim.sensors.scan_rate import at_last_scan
 from envsim.terms.observations import observation_layout
 from envsim.world import ray_directions
 
@@ -24,6 +27,7 @@ GOAL_FILL, GOAL = "#cdeed8", "#1e9e57"
 PAYLOAD, PAYLOAD_EDGE, PAYLOAD_TRAIL = "#f6a33c", "#a85f0a", "#f3c58c"
 AGENT, AGENT_TRAIL, DEAD, ARROW = "#1f63d6", "#b5cbf2", "#9aa1ad", "#d63a3a"
 OBSTACLE, OBSTACLE_EDGE = "#8b94a3", "#4d5666"
+WALL = "#5b6575"
 RAY, HIT = "#e6def6", "#8250df"
 
 Point = tuple[float, float]
@@ -32,14 +36,18 @@ Point = tuple[float, float]
 class Painter:
     """Draws one episode, in metres. Trails grow on a backdrop, so a frame costs the same however late it is."""
 
-    def __init__(self, task: Task, arena: Arena, frames: Sequence[Frame], title: str, lidar: bool, width: int) -> None:
+    def __init__(
+        self, task: Task, floor: Arena | Grid, frames: Sequence[Frame], title: str, lidar: bool, width: int
+    ) -> None:
         self._task, self._frames, self._title = task, frames, title
         self._ranges = observation_layout(task).get("ranges") if lidar else None
-        self._width, self._wall = width * SUPERSAMPLING, np.array(arena) / 2
+        self._width, self._grid = width * SUPERSAMPLING, floor if isinstance(floor, Grid) else None
+        self._view = part_in_use(floor, frames) if isinstance(floor, Grid) else np.outer([-0.5, 0.5], floor)
+        (across, deep), (x, y) = self._view[1] - self._view[0], self._view.mean(0)
         # Pixels per metre. A deep arena gets a picture that is at most half again as high as it is wide.
-        self._scale = self._width * (1 - 2 * MARGIN) / max(arena.width, arena.depth / 1.5)
-        self._height = round(self._width * (HEADER + MARGIN) + arena.depth * self._scale)
-        self._centre = self._width / 2, self._width * HEADER + arena.depth / 2 * self._scale
+        self._scale = self._width * (1 - 2 * MARGIN) / max(across, deep / 1.5)
+        self._height = round(self._width * (HEADER + MARGIN) + deep * self._scale)
+        self._origin = self._width / 2 - x * self._scale, self._width * HEADER + (deep / 2 + y) * self._scale
         self._rays = ray_directions(task.lidar.rays).stack(-1).numpy()
         self._line = max(2, round(self._width / 480))
         self._font = ImageFont.load_default(self._width * 0.036)
@@ -64,17 +72,23 @@ class Painter:
         self._body(ImageDraw.Draw(self._backdrop), self._frames[index].state.payload_bodies(), FLOOR, PAYLOAD_TRAIL)
 
     def _pixel(self, point: Sequence[float]) -> Point:
-        return self._centre[0] + point[0] * self._scale, self._centre[1] - point[1] * self._scale
+        return self._origin[0] + point[0] * self._scale, self._origin[1] - point[1] * self._scale
 
     def _floor(self) -> Image.Image:
         picture = Image.new("RGB", (self._width, self._height), PAPER)
-        draw, (right, top), state = ImageDraw.Draw(picture), self._wall, self._frames[0].state
-        arena = self._pixel((-right, top)), self._pixel((right, -top))
+        draw, ((left, bottom), (right, top)), state = ImageDraw.Draw(picture), self._view, self._frames[0].state
+        arena = self._pixel((left, top)), self._pixel((right, bottom))
         draw.rectangle(arena, FLOOR)
-        for x in np.arange(-math.floor(2 * right), 2 * right) / 2:  # every half metre
-            draw.line([self._pixel((x, -top)), self._pixel((x, top))], GRID, self._line)
-        for y in np.arange(-math.floor(2 * top), 2 * top) / 2:
-            draw.line([self._pixel((-right, y)), self._pixel((right, y))], GRID, self._line)
+        spacing = 1.0 if self._grid else 0.5  # m
+        for x in np.arange(math.ceil(left / spacing), right / spacing) * spacing:
+            draw.line([self._pixel((x, bottom)), self._pixel((x, top))], GRID, self._line)
+        for y in np.arange(math.ceil(bottom / spacing), top / spacing) * spacing:
+            draw.line([self._pixel((left, y)), self._pixel((right, y))], GRID, self._line)
+        if self._grid:
+            (x, y), (far_x, far_y) = np.round(arena).astype(int).tolist()
+            picture.paste(WALL, (x, y), wall_mask(self._grid, self._view, (far_x - x, far_y - y)))
+            route = state.route.points.stack(-1)[:, 0].tolist()
+            draw.line([self._pixel(point) for point in route], GOAL_FILL, 3 * self._line, "curve")
         goal = state.goal_pos[0].tolist()
         draw.circle(self._pixel(goal), self._task.goal.radius * self._scale, GOAL_FILL, GOAL, self._line)
         if self._task.goal.heading is not None:  # show the payload as it should lie
@@ -97,11 +111,7 @@ class Painter:
 
     def _body(self, draw: ImageDraw.ImageDraw, bodies: Bodies, fill: str, edge: str) -> None:
         """Edges first and fills over them, so that the parts of a union show one outline."""
-        polygons = bodies.corners().stack(-1)[..., 0, :].flatten(1, 2).transpose(0, 1).tolist()
-        radii = bodies.shape.radius[..., 0].flatten().tolist()
-        parts = [
-            ([self._pixel(corner) for corner in part], radius) for part, radius in zip(polygons, radii, strict=True)
-        ]
+        parts = [([self._pixel(corner) for corner in part], radius) for part, radius in bodies.listed_parts()]
         for colour, grown in ((edge, self._line), (fill, 0)):
             for corners, radius in parts:
                 if radius:
@@ -112,10 +122,17 @@ class Painter:
                     draw.polygon(corners, colour)
 
     def _lidar_fan(self, draw: ImageDraw.ImageDraw, frame: Frame) -> None:
-        """Of the first agent. Rays that hit nothing are cut at the walls."""
-        origin, ranges = frame.state.agent_pos[0, 0].cpu().numpy(), frame.obs[0, self._ranges].cpu().numpy()
-        rays = self._rays
-        to_walls = ((self._wall - origin * np.sign(rays)) / np.maximum(np.abs(rays), 1e-9)).min(1)
+        """Of the first agent. Rays that hit nothing are cut at the edge of the view."""
+        state, rays = at_last_scan(frame.state), self._rays
+        origin, ranges = state.agent_pos[0, 0].cpu().numpy(), frame.obs[0, self._ranges].cpu().numpy()
+        if self._task.has_twist_drive:
+            cos, sin = Vec.at_angle(state.wheels.heading[0, 0]).stack().tolist()
+            origin, rays = (
+                origin + state.scanners.mount[0, 0].item() * np.array([cos, sin]),
+                rays @ [[cos, sin], [-sin, cos]],
+            )
+        gaps = np.where(rays > 0, self._view[1] - origin, origin - self._view[0])
+        to_walls = (gaps / np.maximum(np.abs(rays), 1e-9)).min(1)
         ends = origin + rays * np.minimum(ranges, to_walls)[:, None]
         for end, hit in sorted(
             zip(ends.tolist(), ranges < self._task.lidar.range, strict=True), key=lambda ray: ray[1]
@@ -131,7 +148,7 @@ class Painter:
         for centre, radius, (x, y), is_alive in zip(
             centres, radii, frame.actions.clamp(-1, 1).tolist(), alive, strict=True
         ):
-            if is_alive and math.hypot(x, y) > 0.1:
+            if is_alive and math.hypot(x, y) > 0.1 and not self._task.has_twist_drive:
                 self._arrow(draw, centre, math.atan2(-y, x), radius + math.hypot(x, y) * ARROW_LENGTH * self._scale)
         for index, (centre, radius, is_alive) in enumerate(zip(centres, radii, alive, strict=True)):
             draw.circle(centre, radius, AGENT if is_alive else DEAD)
@@ -144,11 +161,12 @@ class Painter:
         draw.polygon([tip, _towards(tip, angle + 2.7, head), _towards(tip, angle - 2.7, head)], ARROW)
 
     def _caption(self, draw: ImageDraw.ImageDraw, index: int) -> None:
-        counter, colour = f"step {index}", INK
+        seconds = f"{index * self._task.dt:.0f} s" if self._task.has_twist_drive else None
+        counter, colour = seconds or f"step {index}", INK
         if self._frames[index].state.success:
-            counter, colour = f"delivered in {index} steps", GOAL
+            counter, colour = f"delivered in {seconds or f'{index} steps'}", GOAL
         elif index == self._task.max_steps:
-            counter, colour = f"timed out at {index}", ARROW
+            counter, colour = f"timed out at {seconds or index}", ARROW
         y, margin = self._width * HEADER / 2, self._width * MARGIN
         draw.text((margin, y), self._title, INK, self._font, "lm")
         draw.text((self._width - margin, y), counter, colour, self._font, "rm")

@@ -33,7 +33,8 @@ class MapHits(NamedTuple):
         quadrant = ((angle.float() + 0.5) * (1 / rays)).int()
         place = (quadrant & 3) * (each // 4) + ((angle - quadrant * rays) >> 2)
         agent, env = (torch.arange(count, dtype=torch.int32, device=ray.device) for count in (agents, envs))
-        return look_up(self.ranges.flatten(), materialise((agent[:, None, None] * envs + env) * each + place))
+        index = materialise((agent[:, None, None] * envs + env) * each + place)
+        return materialise(look_up(self.ranges.flatten(), index))
 
 
 class _Start(NamedTuple):

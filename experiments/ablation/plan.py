@@ -81,7 +81,8 @@ def _trials_of(variant: Variant, study: Study, config: Config, former: Config | 
     ]
     for point in points:
         substeps(point.task)  # these two refuse a task that cannot be simulated
-        plan_regions(point.task)
+        if not point.task.map:
+            plan_regions(point.task)
         if variant.policy:
             scripted_policy(variant.policy).check(point.task)
         else:

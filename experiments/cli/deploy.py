@@ -8,8 +8,9 @@ from typing import Any
 
 from tqdm import tqdm
 
+from envsim.config.documents import preset_names
 from envsim.config.layers import last_setters
-from envsim.config.loading import load_task, task_layers
+from envsim.config.loading import PRESETS, load_task, task_layers
 from envsim.config.schema import canonical
 from envsim.config.task import Task
 from envsim.devices import usable_device
@@ -19,6 +20,7 @@ from experiments.cli.outputs import output_path
 from experiments.evaluation import Evaluation, evaluate
 from experiments.policies import SCRIPTED, policy_and_task, shipped_for, task_changes
 from experiments.rendering import render
+from experiments.simulators import simulator
 from heuristics.sizing.domain import unchecked
 from heuristics.sizing.rule import by_rule, check_strong_enough
 from heuristics.sizing.team import USUAL_RATE, ImpossibleJobError, Team
@@ -32,11 +34,12 @@ def run(args: argparse.Namespace) -> None:
     changes = _changes(args)
     source = args.policy or shipped_for(load_task(args.task or "floor", changes))
     name = _built_in(source)
-    default_task = "floor" if name else None  # a run brings its own, robots and all
+    default_task = "floor" if name and name not in preset_names(PRESETS) else None  # the others bring their own robots
     policy, task = policy_and_task(source, args.task or default_task, changes, safe=args.safe)
+    task = _lined_up(task, args, changes)
 
     team, result = _pick_team(args, task, policy, name)
-    render(_with_team(task, team), policy, gif, args.seed)
+    render(_with_team(task, team), policy, gif, args.seed, simulator=simulator(args.simulator))
     seconds = None if result.steps is None else result.steps * task.dt
     if args.json:
         more = {"policy": source, "seconds": seconds, "reasoning": team.reasoning, "gif": str(gif)}
@@ -68,7 +71,8 @@ def _measure(args: argparse.Namespace, task: Task, policy: Policy, why: str) -> 
     fewest = 1
     while True:
         try:
-            team = by_trial(task, policy, args.max_agents, args.rate, args.episodes, args.seed + 1, args.device, fewest)
+            options = args.rate, args.episodes, args.seed + 1, args.device, fewest, simulator(args.simulator)
+            team = by_trial(task, policy, args.max_agents, *options)
         except InputError as refusal:
             if not findings:
                 raise
@@ -85,6 +89,8 @@ def _why_measure(args: argparse.Namespace, task: Task, name: str | None) -> str 
     """None for a job that the rule may size."""
     if args.measure:
         return "--measure asks for it"
+    if task.has_routes:
+        return "the rule knows neither maps nor twist drives"
     if args.safe:
         return "the rule was not checked with --safe"
     if args.rate != USUAL_RATE:
@@ -96,7 +102,9 @@ def _why_measure(args: argparse.Namespace, task: Task, name: str | None) -> str 
 
 def _report(args: argparse.Namespace, task: Task, policy: Policy, team: Team) -> Evaluation:
     with tqdm(desc=f"Playing a team of {team.agents}", bar_format="{desc} ...", leave=False, disable=None):
-        return evaluate(_with_team(task, team), policy, args.episodes, args.seed, args.device)
+        return evaluate(
+            _with_team(task, team), policy, args.episodes, args.seed, args.device, simulator=simulator(args.simulator)
+        )
 
 
 def _with_team(task: Task, team: Team) -> Task:
@@ -109,14 +117,17 @@ def _built_in(source: str) -> str | None:
     return name if name in (*SCRIPTED, *shipped_names()) and not Path(source).exists() else None
 
 
+def _lined_up(task: Task, args: argparse.Namespace, changes: dict[str, Any]) -> Task:
+    asked = changes.keys() | (last_setters(task_layers(args.task)).keys() if args.task else set())
+    return task if task.map or "agents.formation" in asked else load_task(task, {"agents.formation": "even"})
+
+
 def _changes(args: argparse.Namespace) -> dict[str, Any]:
     """Every option, as settings of the task."""
     typed = task_changes(args)
     if "agents.count" in typed:
         raise InputError("deploy picks the team itself; limit it with --max-agents, or use `popt eval --agents N`")
     changes: dict[str, Any] = {}
-    if not args.task or "agents.formation" not in last_setters(task_layers(args.task)):
-        changes["agents.formation"] = "even"
     for option, settings in _shorthands(args).items():
         if clashes := [key for key in settings if key in typed]:
             raise InputError(f"{option} clashes with --task.{clashes[0]}; give one of them")
@@ -131,6 +142,9 @@ def _shorthands(args: argparse.Namespace) -> dict[str, dict[str, Any]]:
         given["--mass"] = {"payload.mass": args.mass, "payload.density": None}
     if args.size is not None:
         given["--size"] = {"payload.size": args.size}
+    for option, body in ("pickup", "payload"), ("goal", "goal"):
+        if (place := getattr(args, option)) is not None:
+            given[f"--{option}"] = dict(zip((f"{body}.x", f"{body}.y"), _point(option, place), strict=True))
     if args.deadline is not None:
         given["--deadline"] = {"max_steps": args.deadline}
     if args.obstacles == 0:
@@ -138,3 +152,11 @@ def _shorthands(args: argparse.Namespace) -> dict[str, dict[str, Any]]:
     elif args.obstacles is not None:
         given["--obstacles"] = {"obstacles.count": args.obstacles}
     return given
+
+
+def _point(option: str, typed: str) -> tuple[float, float]:
+    try:
+        x, y = map(float, typed.strip("[]() ").replace(",", " ").split())
+    except ValueError:
+        raise InputError(f"--{option} takes x and y in m, as in 1.5,-2, not '{typed}'") from None
+    return x, y

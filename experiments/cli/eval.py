@@ -10,15 +10,17 @@ from envsim.config.task import MAX_AGENTS
 from envsim.errors import InputError
 from experiments.evaluation import evaluate
 from experiments.policies import LATEST, policy_and_task, task_changes
+from experiments.simulators import simulator
 
 
 def run(args: argparse.Namespace) -> None:
     sample_seed = args.seed if args.sample else None
     policy, task = policy_and_task(args.policy or LATEST, args.task, task_changes(args), sample_seed, args.safe)
     sizes = [task.agents.count] if args.agents is None else team_sizes(args.agents)
-    results = []
+    results, played_in = [], simulator(args.simulator)
     for team in [load_task(task, {"agents.count": size}) for size in sizes]:
-        results.append(evaluate(team, policy, args.episodes, args.seed, args.device, count_collisions=args.collisions))
+        options = args.episodes, args.seed, args.device
+        results.append(evaluate(team, policy, *options, count_collisions=args.collisions, simulator=played_in))
         if not args.json:
             print(results[-1], flush=True)
     if args.json:

@@ -80,6 +80,8 @@ def make_parser() -> tuple[Parser, dict[str, Parser]]:
     def evaluating(sub: Parser, episodes: int) -> None:
         sub.option("--episodes", Count, f"layouts to play (default: {episodes})", "N", default=episodes)
         sub.add_argument("--device", default="cpu", help="cpu, cuda or cuda:N")
+        simulators = {"choices": ["popt", "mujoco"], "default": "popt", "type": str.lower}
+        sub.add_argument("--simulator", **simulators, help="mujoco is a second opinion, for a twist drive")
         sub.add_argument("--json", action="store_true", help="print the result as JSON")
 
     train = command("train", "Train a policy, evaluate it and draw it.", "%(prog)s [options] [--section.key VALUE ...]")
@@ -104,10 +106,12 @@ def make_parser() -> tuple[Parser, dict[str, Parser]]:
         "deploy",
         "Pick the team for a payload, run it and draw it: the paper's Algorithm 2.",
         "generalist, or navigator among obstacles",
-        "a run's own task, or floor",
+        "a run's or a robot policy's own task, or floor",
     )
     deploy.option("--mass", Positive, "of the payload, in kg (default: the task's)", "KG")
     deploy.option("--size", Positive, "longer side of the payload, in m (default: the task's)", "M")
+    for place, meaning in ("--pickup", "where the payload starts"), ("--goal", "where it is to go"):
+        deploy.add_argument(place, metavar="X,Y", help=f"{meaning}, in m (default: as the task says)")
     deploy.option("--max-agents", Count, "agents at hand (default: 50)", "N", default=50)
     deploy.option("--obstacles", Whole, "random obstacles (default: the task's)", "N")
     deploy.add_argument(
@@ -121,7 +125,7 @@ def make_parser() -> tuple[Parser, dict[str, Parser]]:
     evaluating(deploy, 200)
 
     export = command("export", "Write a policy as one file that runs without PoPT.")
-    export.add_argument("policy", metavar="POLICY", help="a run folder, a checkpoint, latest, generalist or navigator")
+    export.add_argument("policy", metavar="POLICY", help="a run folder, a checkpoint, latest, or a shipped policy")
     export.add_argument("--out", default="policy.onnx", metavar="FILE", help=".onnx or .pt2 (default: policy.onnx)")
 
     ablate = command("ablate", "Run the paper's studies, or your own, and write a report for each.")

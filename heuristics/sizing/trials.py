@@ -7,7 +7,7 @@ from tqdm import tqdm
 
 from envsim.config.loading import load_task
 from envsim.config.task import MAX_AGENTS, Task
-from envsim.env import make_env
+from envsim.env import Env, make_env
 from envsim.episodes import play_many
 from envsim.errors import InputError
 from envsim.policy import Policy
@@ -27,6 +27,7 @@ def by_trial(
     seed: int = 0,
     device: str = "cpu",
     min_agents: int = 1,
+    simulator: type[Env] = Env,
 ) -> Team:
     """The smallest team that delivers `rate` of the episodes within the task's max_steps."""
     teams = _possible_teams(task, policy, range(min_agents, min(max_agents, MAX_AGENTS) + 1))
@@ -35,7 +36,7 @@ def by_trial(
 
     def delivered(agents: int, layouts: int) -> int:
         progress.set_description_str(f"Measuring a team of {agents}")
-        count = int(play_many(teams[agents], policy, layouts, seed, device).delivered.sum())
+        count = int(play_many(teams[agents], policy, layouts, seed, device, simulator=simulator).delivered.sum())
         outcomes[agents] = f"{count} of {layouts}"
         return count
 
