@@ -7,6 +7,7 @@ READY := .venv/.ready
 DEV_READY := .venv/.dev-ready
 ONNX_READY := .venv/.onnx-ready
 PEER := .venv-benchmarl
+ROS := .venv-ros
 BASELINE := build/baseline
 BASELINE_COMMIT := 6313297
 PIP := -m pip install --disable-pip-version-check --constraint constraints.txt
@@ -75,7 +76,7 @@ bench: $(DEV_READY) $(PEER)/.ready ## Time PoPT beside VMAS, BenchMARL and, in a
 test: $(DEV_READY) ## Run the quick tests, one process per core
 	@$(PYTEST) -m "not slow" $(ARGS)
 
-test-all: $(DEV_READY) ## Run the slow tests too
+test-all: $(DEV_READY) $(if $(filter Linux,$(shell uname)),$(ROS)/.ready) ## Run the slow tests too
 	@$(PYTEST) $(ARGS)
 
 lint: $(DEV_READY) ## Check style, types and the direction of imports
@@ -92,9 +93,16 @@ $(ONNX_READY): $(READY)
 	@touch $@
 
 $(DEV_READY): $(READY)
-	@$(BIN)/python $(PIP) --editable '.[dev,onnx,pettingzoo]' >&2
+	@$(BIN)/python $(PIP) --editable '.[dev,mujoco,onnx,pettingzoo]' >&2
 	@touch $@
 
 # BenchMARL brings its own versions of torch's companions, so it lives apart.
 $(PEER)/.ready: constraints.txt $(call if_broken,$(PEER))
 	$(call set_up,$(PEER),torch benchmarl vmas)
+
+# For the test of the ROS node alone. It has no torch, as a robot has none.
+$(ROS)/.ready: constraints.txt $(call if_broken,$(ROS))
+	@$(PYTHON) -m venv --clear $(ROS)
+	@$(ROS)/bin/python $(PIP) numpy scipy pillow pyyaml pydantic onnxruntime \
+		$(addprefix ros-jazzy-,rclpy rmw-fastrtps-cpp sensor-msgs nav-msgs) >&2
+	@touch $@

@@ -21,6 +21,7 @@ from torch import Tensor
 from envsim.compile import cache, torch_internals
 from envsim.compile.cuda_graphs import CudaGraphs
 from envsim.compile.fingerprint import fingerprint
+from envsim.compile.hints import as_if_compiling
 from envsim.compile.torch_internals import Run
 
 log = logging.getLogger("popt")
@@ -161,7 +162,10 @@ class Compiled:
         free = tuple({k: dims[size] for k, size in enumerate(shape) if size in dims} for shape in self._shapes(tensors))
         with warnings.catch_warnings(action="ignore"), _without_garbage_collection():
             # Tracing first lets the function use autograd, which export alone does not.
-            run = self._run_eagerly if any(free) else torch_internals.trace(self._run_eagerly, examples)
+            run: Callable = self._run_eagerly
+            if not any(free):
+                with as_if_compiling():  # such a function has no `repeat` and no `switch`
+                    run = torch_internals.trace(run, examples)
             program = torch.export.export(
                 _Traceable(run), examples, dynamic_shapes=(free,), prefer_deferred_runtime_asserts_over_guards=True
             )

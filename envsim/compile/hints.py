@@ -4,6 +4,7 @@ import contextlib
 import contextvars
 import functools
 import itertools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -194,20 +195,19 @@ def never(happens: Callable[[], Tensor]) -> bool:
     return not _is_traced() and (where := happens()).is_cpu and not where.any()
 
 
-def at_least(chosen: Tensor, rarely: bool = False) -> Tensor:
-    """Indices that cover all where `chosen` is true. A GPU is not waited for, so there they cover everything.
+def at_least(chosen: Tensor) -> Tensor:
+    """Indices that cover all where `chosen` is true. A GPU is not waited for, so there they cover everything."""
+    return chosen.nonzero()[:, 0] if chosen.is_cpu else torch.arange(len(chosen), device=chosen.device)
 
-    What is `rarely` true is searched four flags at a time, so their count must be a multiple of that.
-    """
-    if not chosen.is_cpu:
-        return torch.arange(len(chosen), device=chosen.device)
-    if not rarely:
-        return chosen.nonzero()[:, 0]
-    chosen = materialise(chosen)
-    fours = chosen.view(torch.int32).nonzero()[:, 0]
-    torch_internals.promise(fours.shape[0] < 2**40)  # or the compiler's bound on four times as many overflows
-    four, flag = chosen.view(-1, 4)[fours].nonzero().unbind(1)
-    return 4 * fours[four] + flag
+
+def at_least_negative(rows: Tensor) -> Tensor:
+    """Likewise of the flattened `rows`, few of which are negative. Whole columns are searched first, by sign bits."""
+    if not rows.is_cpu:
+        return torch.arange(rows.numel(), device=rows.device)
+    columns = materialise(functools.reduce(operator.or_, rows.view(torch.int32).unbind()) >> 31).nonzero()[:, 0]
+    torch_internals.promise(columns.shape[0] < 2**40)  # or the compiler's bound on a multiple of it overflows
+    column, row = (rows.T[columns].view(torch.int32) >> 31).nonzero().unbind(1)
+    return row * rows.shape[1] + columns[column]
 
 
 def slices(count: int, elements_each: int) -> list[slice]:

@@ -52,17 +52,17 @@ class FloorPlan(NamedTuple):
     def in_metres(self, cells: Vec) -> Vec:
         return cells * self.cell + Vec(self.frame[0], self.frame[1])
 
-    def index(self, cells: Vec) -> Tensor:
+    def place(self, cells: Vec) -> Tensor:
         return materialise(cells.x.int() * self.size.y.int() + cells.y.int())
 
     def clearance(self, point: Vec) -> Tensor:
         """In m, to the nearest wall, of the cell that holds the point."""
-        return look_up(self.clearances.entries, self.index(self.in_cells(point)))
+        return look_up(self.clearances.entries, self.place(self.in_cells(point)))
 
     def nearest(self, point: Vec) -> tuple[Tensor, Vec]:
         """The gap to the nearest wall, which is negative inside, and the unit vector of the way out. Bilinear."""
         cells = Vec(*(axis - 0.5 for axis in self.in_cells(point))).materialise()
-        first, rows = self.index(cells), self.size.y.int()
+        first, rows = self.place(cells), self.size.y.int()
         lower_left, upper_left, lower_right, upper_right = (
             materialise(look_up(self.clearances.entries, first + offset)) for offset in (0, 1, rows, rows + 1)
         )
@@ -91,5 +91,5 @@ class Walls(NamedTuple):
 
     def nearest_corner(self, point: Vec) -> Vec:
         """The centre of that cell."""
-        index = self.plan.index(self.plan.in_cells(point))
+        index = self.plan.place(self.plan.in_cells(point))
         return self.plan.in_metres(Vec(*(look_up(axis, index) + 0.5 for axis in self.corners))).materialise()

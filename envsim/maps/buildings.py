@@ -25,7 +25,7 @@ def _building(rng: np.random.Generator) -> NDArray[np.bool_]:
     floor[:] = False
     for _ in range(rng.poisson(rng.uniform(0, FURNITURE) * floor.size * CELL**2)):
         _furnish(rng, floor)
-    _divide(rng, floor, rng.integers(3))
+    _divide(rng, floor, int(rng.integers(3)))
     return plot
 
 

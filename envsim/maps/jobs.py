@@ -147,8 +147,12 @@ class JobPlanner:
             tries[:, agent] = is_free[:, agent].argmax(-1)
             place = offers[jobs, agent, tries[:, agent]]
             is_free[:, agent + 1 :] &= np.abs(offers[:, agent + 1 :] - place[:, None, None]) >= 2 * self._radius
-        places, nodes = (np.take_along_axis(each, tries[..., None], 2)[..., 0] for each in (offers, nodes))
-        return np.stack([places.real, places.imag], -1), nodes, is_free.any(-1).all(-1)
+        chosen = jobs[:, None], np.arange(agents.count), tries
+        return (
+            np.stack([offers[chosen].real, offers[chosen].imag], -1),
+            nodes[chosen],
+            np.asarray(is_free.any(-1).all(-1)),
+        )
 
     def _fitting(self, name: str, body: Agents | Payload | Goal, roadmap: Roadmap, roomy: float) -> Nodes:
         """The nodes by a start region at which the body fits: those with `roomy` m around them, if there are any."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from envsim.config.limits import top_speed
-from envsim.config.task import Arena, Task
+from envsim.config.task import Agents, Arena, Goal, Payload, Task
 from envsim.errors import InputError
 
 AGENTS_PER_COLUMN = 16  # keeps a crowd looking random, while there is room
@@ -102,7 +102,8 @@ def wall_margins(task: Task) -> dict[str, float]:
 
 def plan_regions(task: Task) -> Regions:
     """Refuses a layout that cannot fit."""
-    floor, bodies = floor_of(Arena(*task.arena)), {"agents": task.agents, "payload": task.payload, "goal": task.goal}
+    floor = floor_of(Arena(*task.arena))
+    bodies: dict[str, Agents | Payload | Goal] = {"agents": task.agents, "payload": task.payload, "goal": task.goal}
     given = {name: Region(*(body.x or floor[:2]), *(body.y or floor[2:])) for name, body in bodies.items()}
     is_ordered = given["agents"].right <= given["payload"].left and given["payload"].right <= given["goal"].left
     scale, arena, lattice = _grow(task, given, is_ordered)

@@ -23,6 +23,6 @@ def walls_of(grid: Grid, lidar_range: float, device: torch.device) -> Walls:
     is_corner = grid.solid & (is_free[:-2, 1:-1] | is_free[2:, 1:-1]) & (is_free[1:-1, :-2] | is_free[1:-1, 2:])
     is_corner[0, 0] = True  # a bare room has no other
     corners = ndimage.distance_transform_edt(~is_corner, return_distances=False, return_indices=True).reshape(2, -1)
-    tables = (torch.from_numpy(table).to(device) for table in (free_rectangles(grid.solid), corners))
+    rectangles, nearest = (torch.from_numpy(table).to(device) for table in (free_rectangles(grid.solid), corners))
     most_cells = min(math.ceil(math.sqrt(2) * (lidar_range / grid.cell + 3)), sum(grid.solid.shape))
-    return Walls(plan_of(grid, device), *tables, torch.tensor(most_cells, device="cpu"))
+    return Walls(plan_of(grid, device), rectangles, nearest, torch.tensor(most_cells, device="cpu"))

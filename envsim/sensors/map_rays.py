@@ -10,7 +10,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from envsim.compile.hints import Table, at_least, look_up, materialise, repeat
+from envsim.compile.hints import Table, at_least_negative, look_up, materialise, repeat
+from envsim.compile.torch_internals import tree_map
 from envsim.geometry.floor_plan import Walls
 from envsim.geometry.vec import Vec
 from envsim.maps.rectangles import SIDE_BITS
@@ -18,22 +19,23 @@ from envsim.maps.rectangles import SIDE_BITS
 FIRST_JUMPS = 4
 JUMPS_PER_ROUND = 4  # after the first
 LEAST_COMPONENT = 2e-5  # of a direction, which keeps its slope times any count of cells within an int32
+LANES = 8  # a quadrant's rays are padded to a multiple, since AVX2 is slow with part of a vector
 PLACES = 1024  # for a cell's row, where a float holds column and row after the first jumps
 
 
 class MapHits(NamedTuple):
     """Rays are counted in quarters of the angle between two, so that any count of them divides into quadrants."""
 
-    ranges: Tensor  # [agents, envs, quadrants x rays in each] in m
+    ranges: Tensor  # [quadrants, agents, envs, rays in each] in m
     first_ray: Tensor  # [agents, envs]: quarters from +x to ray 0
 
     def of(self, ray: Tensor, rays: int) -> Tensor:
         """The ranges [agents, some, envs] of the rays with these indices, [some, 1]."""
-        (agents, envs, each), angle = self.ranges.shape, 4 * ray + self.first_ray[:, None]
+        (_, agents, envs, each), angle = self.ranges.shape, 4 * ray + self.first_ray[:, None]
         quadrant = ((angle.float() + 0.5) * (1 / rays)).int()
-        place = (quadrant & 3) * (each // 4) + ((angle - quadrant * rays) >> 2)
         agent, env = (torch.arange(count, dtype=torch.int32, device=ray.device) for count in (agents, envs))
-        index = materialise((agent[:, None, None] * envs + env) * each + place)
+        scan = ((quadrant & 3) * agents + agent[:, None, None]) * envs + env
+        index = materialise(scan * each + ((angle - quadrant * rays) >> 2))
         return materialise(look_up(self.ranges.flatten(), index))
 
 
@@ -64,29 +66,31 @@ def cast_on_map(walls: Walls, origin: Vec, heading: Tensor, directions: Vec, ran
     turns = heading * (1 / (2 * math.pi))
     quarters = materialise((turns - turns.floor()).nan_to_num() * (4 * rays))
     starts = [_start(walls, origin, quarters, rays, quadrant) for quadrant in range(4)]
-    fan, rectangles = directions[: math.ceil(rays / 4)], Table(walls.rectangles.flatten())
-    range_squared = (range_ * plan.cells_per_metre + 1.5).square().int()
+    padded = torch.arange(LANES * math.ceil(rays / 4 / LANES), device=heading.device).clamp(max=math.ceil(rays / 4) - 1)
+    fan, rectangles = directions[padded].materialise(), Table(walls.rectangles.flatten())
+    range_squared = materialise((range_ * plan.cells_per_metre + 1.5).square().int())
 
     def aimed(start: _Start, direction: Vec) -> _Ray:
         x, y = (axis.relu() + LEAST_COMPONENT for axis in direction.rotate(start.turn))
         return _Ray(start, Vec(x, y), rectangles, range_squared)
 
-    fans = [aimed(_Start(*(field[..., None] for field in start)), fan) for start in starts]
+    fans = [aimed(tree_map(lambda field: field[..., None], start), fan) for start in starts]
     ends = [_first_jump(ray) for ray in fans]
     for _ in range(FIRST_JUMPS - 1):
         ends = [_jump(progress, ray) for progress, ray in zip(ends, fans, strict=True)]
-    ranges = torch.cat([_range_or_cell(*each, plan.cell) for each in zip(ends, fans, strict=True)], -1).flatten()
+    ranges = torch.stack([_range_or_cell(*each, plan.cell) for each in zip(ends, fans, strict=True)])
+    ranges = materialise(ranges).flatten()
 
-    left = at_least(ranges < 0, rarely=True)
+    left = at_least_negative(ranges.view(4, -1))
     scan, ray = left // len(fan.x), left % len(fan.x)
-    grazing = aimed(_chosen(starts, scan), fan[ray])
+    grazing = aimed(tree_map(lambda *rows: torch.stack(rows).flatten()[scan], *starts), fan[ray])
     packed = (-1 - ranges[left]).relu().int()
     progress = _Progress(Vec(packed // PLACES, packed % PLACES), torch.ones_like(packed))
     rounds = walls.most_cells // JUMPS_PER_ROUND
     progress = repeat(_round, rounds, progress, grazing, unfinished=lambda now: now.is_under_way > 0)
     found = _distance(progress.cell, grazing) * plan.cell
     ranges = ranges.index_put((left,), torch.where(ranges[left] < 0, found, ranges[left]))
-    return MapHits(ranges.view(*heading.shape, -1), materialise(quarters.int()))
+    return MapHits(ranges.view(4, *heading.shape, -1), materialise(quarters.int()))
 
 
 def _start(walls: Walls, origin: Vec, quarters: Tensor, rays: int, quadrant: int) -> _Start:
@@ -98,17 +102,6 @@ def _start(walls: Walls, origin: Vec, quarters: Tensor, rays: int, quadrant: int
     offset = ((quarters.int() - quadrant * rays) & 3) + (quarters - quarters.floor())
     turn = Vec.at_angle(offset * (math.pi / 2 / rays))
     return _Start((at - cell).materialise(), turn.materialise(), materialise(first_cell), rows.expand_as(first_cell))
-
-
-def _chosen(starts: list[_Start], index: Tensor) -> _Start:
-    """By their places in [agents, envs, quadrants]."""
-
-    def pick(rows: list[Tensor]) -> Tensor:
-        return torch.stack(rows, -1).flatten()[index]
-
-    origin, turn, first_cell, rows = zip(*starts, strict=True)
-    vectors = (Vec(pick([each.x for each in field]), pick([each.y for each in field])) for field in (origin, turn))
-    return _Start(*vectors, pick(first_cell), pick(rows))
 
 
 def _first_jump(ray: _Ray) -> _Progress:

@@ -80,8 +80,9 @@ def make_parser() -> tuple[Parser, dict[str, Parser]]:
     def evaluating(sub: Parser, episodes: int) -> None:
         sub.option("--episodes", Count, f"layouts to play (default: {episodes})", "N", default=episodes)
         sub.add_argument("--device", default="cpu", help="cpu, cuda or cuda:N")
-        simulators = {"choices": ["popt", "mujoco"], "default": "popt", "type": str.lower}
-        sub.add_argument("--simulator", **simulators, help="mujoco is a second opinion, for a twist drive")
+        sub.add_argument(
+            "--simulator", choices=["popt", "mujoco"], default="popt", type=str.lower, help="mujoco is a second opinion"
+        )
         sub.add_argument("--json", action="store_true", help="print the result as JSON")
 
     train = command("train", "Train a policy, evaluate it and draw it.", "%(prog)s [options] [--section.key VALUE ...]")

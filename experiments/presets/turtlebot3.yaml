@@ -4,9 +4,9 @@ stages:
   - {learner: cloning, share: 3}
   - {learner: dagger, share: 97}
 mix:
-  - {share: 2, task: {agents.count: 4}}
-  - {share: 1, task: {agents.count: 8}}
-  - {share: 1, task: {agents.count: 5, obstacles: {count: 2, size: [0.3, 0.7]}}}
+  # Every group has a second box that is not on the map, so that all share one build of the step.
+  - {share: 2, task: {agents.count: 4, obstacles: &unmapped {count: 1, size: [0.2, 0.7]}}}
+  - {share: 1, task: {agents.count: 7, obstacles: *unmapped}}
 network: {hidden: [160, 128], initial_std: 0.2}
 ppo: {iterations: 150, num_envs: 512, rollout_steps: 32, epochs: 2, minibatch: 128, learning_rate: 3e-3}
 replay: {rollouts: 12, final_std: 0.05}

@@ -148,7 +148,12 @@ class Driver:
 
         assert job.approach is not None
         way, approach = ((points - self._corner).T.ravel() for points in (job.route, job.approach))
-        sensed = {"ranges": scan.ranges, "scanner": scan[1:], "pose": local(pose), "scan_pose": local(scan_pose)}
+        sensed: dict[str, ArrayLike] = {
+            "ranges": scan.ranges,
+            "scanner": scan[1:],
+            "pose": local(pose),
+            "scan_pose": local(scan_pose),
+        }
         decision = self._policy(**sensed, twist=twist, route=way, approach=approach, memory=job.memory, **self._plan)
         job.memory = decision.next_memory
         return decision

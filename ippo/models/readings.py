@@ -29,7 +29,7 @@ class Scan(NamedTuple):
         return materialise(torch.minimum(self._nearest_ray(angles - BEAM / 2), self._nearest_ray(angles + BEAM / 2)))
 
     def _nearest_ray(self, angles: Tensor) -> Tensor:
-        rays, per_turn = self.ranges.shape[0], 2 * math.pi / abs(self.angle_increment)
+        rays, per_turn = self.ranges.shape[0], 2 * math.pi / (self.angle_increment**2) ** 0.5
         turns = ((angles - self.angle_min) / self.angle_increment + 0.5) / per_turn
         place = (turns - turns.floor()) * per_turn
         is_covered = place < rays  # and a number
@@ -53,11 +53,13 @@ class Readings(NamedTuple):
     @staticmethod
     def of(pose: Tensor, twist: Tensor, scan_pose: Tensor, route: Tensor, approach: Tensor, scan: Scan) -> "Readings":
         """From the observation terms of those names, each [numbers, ...]."""
-        routes = (Vec(*points.chunk(2)) for points in (route, approach))
-        return Readings(Vec(*pose[:2]), pose[2], Vec(*twist), Vec(*scan_pose[:2]), scan_pose[2], *routes, scan)
+        way, own_way = (Vec(*points.chunk(2)) for points in (route, approach))
+        return Readings(Vec(*pose[:2]), pose[2], Vec(*twist), Vec(*scan_pose[:2]), scan_pose[2], way, own_way, scan)
 
     @staticmethod
     def observed(task: Task, obs: Tensor) -> "Readings":
         fields = {name: obs[..., place].movedim(-1, 0) for name, place in observation_layout(task).items()}
         scan = Scan(fields["ranges"], 0.0, 2 * math.pi / task.lidar.rays, 0.0, task.lidar.range * (1 - 1e-6))
-        return Readings.of(*(fields[name] for name in ("pose", "twist", "scan_pose", "route", "approach")), scan)
+        return Readings.of(
+            fields["pose"], fields["twist"], fields["scan_pose"], fields["route"], fields["approach"], scan
+        )

@@ -123,6 +123,7 @@ def _former_growth(task: Task) -> float | None:
     under_payload = 2 if extent + payload_clearance(task) < pitch / math.sqrt(2) else 9
     off_walls = extent + (crush_clearance(task) if obstacles.moving else 0)
     scale = 1.0
+    assert task.agents.x and task.goal.x  # every release before maps had both
     while scale < MOST_GROWTH:
         wall = scale * task.arena[0] / 2
         left = max(-wall / 2, task.agents.x[1] * scale + task.agents.radius[1])
