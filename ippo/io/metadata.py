@@ -75,8 +75,17 @@ def _agent(agents: Agents) -> dict[str, Any]:
         "drive": agents.drive,
         "turn_rate_deg_s": _number_or_pair(agents.turn_rate) if agents.drive != "holonomic" else None,
         "grip_n": agents.grip if agents.drive == "differential" else None,
+        "wheels": _wheels(agents) if agents.drive == "twist" else None,
         "delay_steps": _number_or_pair(agents.delay),
         "battery": _number_or_pair(agents.battery) if agents.battery else None,
+    }
+
+
+def _wheels(agents: Agents) -> dict[str, Any]:
+    return {
+        "top_speed_m_s": _number_or_pair(agents.top_speed),
+        "acceleration_m_s2": _number_or_pair(agents.acceleration),
+        "track_m": agents.track and _number_or_pair(agents.track),
     }
 
 
@@ -94,6 +103,11 @@ def _lidar(task: Task) -> dict[str, Any]:
         "noise_m": _number_or_pair(lidar.noise),
         "dropout": _number_or_pair(lidar.dropout),
         "resolution_m": lidar.resolution,
+        "min_range_m": _number_or_pair(lidar.min_range),
+        "mount_m": _number_or_pair(lidar.mount),
+        "field_of_view_deg": _number_or_pair(lidar.field_of_view),
+        "teammate_radius_m": lidar.teammate_radius and _number_or_pair(lidar.teammate_radius),
+        "rate_hz": lidar.rate and _number_or_pair(lidar.rate),
         "not_finite": "no hit" if task.has_twist_drive else "+inf and NaN count as no hit, and -inf as touching",
     }
 

@@ -35,6 +35,14 @@ VALUES = {
     "energy": 5.0,
     "reward_sums": 3.0,
 }
+OF_A_TWIST_DRIVE = {
+    "agent_top_speed": 0.1,
+    "agent_turn_rate": 0.5,
+    "agent_acceleration": 0.3,
+    "agent_track": 0.039,
+    "lidar_mount": 0.015,
+    "lidar_min_range": 0.5,
+}
 TALLIES = "steps", "energy", "reward_sums"
 
 
@@ -54,7 +62,7 @@ def pushing():
 
 
 @pytest.mark.parametrize("in_place", [False, True], ids=["set_state", "in place"])
-@pytest.mark.parametrize("name", FIELDS)
+@pytest.mark.parametrize("name", [name for name in FIELDS if name not in OF_A_TWIST_DRIVE])
 def test_every_field_takes_effect_in_just_the_chosen_envs(pushing, name, in_place):
     env, value = pushing.branch([0] * 3), torch.tensor(VALUES[name], dtype=torch.float32)
     if in_place:
@@ -68,6 +76,14 @@ def test_every_field_takes_effect_in_just_the_chosen_envs(pushing, name, in_plac
     assert torch.allclose(outcome[0], outcome[2], atol=1e-6) and (outcome[1] - outcome[0]).abs().max() > 1e-3
 
 
+@pytest.mark.parametrize("name", OF_A_TWIST_DRIVE)
+def test_so_does_every_field_of_a_twist_drive(name):
+    env = scene("floor", [(-0.4, 0)], changes={"agents.drive": "twist"}).branch([0] * 3)
+    env.set_state([1], **{name: OF_A_TWIST_DRIVE[name]})
+    obs = drive(env, (1, 0.2), 2).obs
+    assert torch.allclose(obs[0], obs[2], atol=1e-6) and (obs[1] - obs[0]).abs().max() > 1e-3
+
+
 @pytest.mark.parametrize("ending", ["time-out", "reset of one", "reset of all"])
 def test_nothing_outlives_a_reset(pushing, ending):
     env = pushing.branch([0, 0])
@@ -78,7 +94,7 @@ def test_nothing_outlives_a_reset(pushing, ending):
     else:
         env.reset(envs=[0] if ending == "reset of one" else None)
     drawn = {"payload_shape"}  # by chance it may be the same again
-    kept = [name for name in FIELDS if (getattr(env.state, name)[0] == torch.tensor(VALUES[name])).all()]
+    kept = [name for name in VALUES if (getattr(env.state, name)[0] == torch.tensor(VALUES[name])).all()]
     assert set(kept) <= drawn
     assert env.state.payload_mass.tolist() == [3, 3 if ending == "reset of all" else 1]
 

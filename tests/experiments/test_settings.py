@@ -24,6 +24,7 @@ from experiments.reference import NEEDS, settings_of
 from experiments.runs import Run, config_text
 from experiments.training import make_trainer
 from heuristics.pushers.teacher import Teacher
+from tests.maps import OFFICE
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Case:
 
 
 DIFFERENTIAL = {"task.agents.drive": "differential"}
+TWIST = {"task.agents.drive": "twist"}
+MAP = {"task.map": OFFICE}
 TURNS = {"task.payload.turns": True}
 HEADING = TURNS | {"task.goal.heading": [-180, 180]}
 OBSTACLES = {"task.obstacles.count": 2}
@@ -54,7 +57,9 @@ CASES = {
     "mix": Case([{"task": {"agents.count": 2}}]),
     "teacher": Case("reactive", DAGGER | {"task.obstacles.count": 4}, off={}),
     "eval_episodes": Case(5),
-    "task.arena": Case(4),
+    "task.arena": Case(4, off=MAP),
+    "task.map": Case(MAP["task.map"]),
+    "task.map_seed": Case(3, {"task.map": "generated"}, off=MAP),
     "task.dt": Case(0.05),
     "task.max_steps": Case(2),
     "task.drag": Case(0.4),
@@ -67,6 +72,10 @@ CASES = {
     "task.agents.force_limit": Case("length"),
     "task.agents.drive": Case("differential"),
     "task.agents.turn_rate": Case(90, DIFFERENTIAL, off={}),
+    "task.agents.top_speed": Case(0.1, TWIST, off={}),
+    "task.agents.acceleration": Case(0.2, TWIST, off={}),
+    "task.agents.track": Case(0.02, TWIST | {"task.agents.turn_rate": 3000}, off={}),
+    "task.agents.distance": Case([1, 1.5], MAP, off={}),
     "task.agents.grip": Case(0.01, DIFFERENTIAL, off={}),
     "task.agents.delay": Case(2),
     "task.agents.battery": Case(0.5),
@@ -89,6 +98,7 @@ CASES = {
     "task.goal.heading": Case(90, TURNS),
     "task.goal.heading_tolerance": Case(180, HEADING, off={}),
     "task.goal.symmetry": Case(4, HEADING, off={}),
+    "task.goal.distance": Case([1, 1.5], MAP, off={}),
     "task.goal.x": Case(1),
     "task.goal.y": Case(0.5),
     "task.obstacles.count": Case(3),
@@ -104,6 +114,15 @@ CASES = {
     "task.lidar.noise": Case(0.03, off=BLIND),
     "task.lidar.dropout": Case(0.5, off=BLIND),
     "task.lidar.resolution": Case(0.1, off=BLIND),
+    "task.lidar.min_range": Case(1.5, off=BLIND),
+    "task.lidar.mount": Case(0.015, TWIST, off={}),
+    "task.lidar.field_of_view": Case(30, TWIST, off={}),
+    "task.lidar.teammate_radius": Case(0.005, off={"task.lidar.sees_agents": False}),
+    "task.lidar.rate": Case(2, off=BLIND),
+    "task.localisation.position_error": Case(0.1),
+    "task.localisation.heading_error": Case(10, TWIST, off={}),
+    "task.localisation.odometry_error": Case(0.5, TWIST, off={}),
+    "task.localisation.pickup_error": Case(0.2, TWIST, off={}),
     "task.observation.kind": Case("no_goal"),
     "task.observation.ray_classes": Case(True),
     "task.observation.charge": Case(True),

@@ -50,7 +50,7 @@ def test_untidy_files_give_the_same_task(tmp_path, content):
         ("payload: 3", "payload: expected 'key: value'"),
         ("payload:\n  shape: sqare", "Did you mean 'square'?"),
         ("agents:\n  count: 2.5", "agents.count"),
-        ("agents:\n  drive: tank", "'holonomic' or 'differential'"),
+        ("agents:\n  drive: tank", "'holonomic', 'differential' or 'twist'"),
         ("goal:\n  heading: 90", "payload.turns"),
         ("payload:\n\tmass: 3", "line 2: a tab"),
         ("dt: 0.1\nDT: 0.2", "line 2: duplicate key"),

@@ -30,8 +30,20 @@ OTHER_VALUES = {
     "lidar.noise": 0.01,
     "lidar.dropout": 0.1,
     "lidar.resolution": 0.001,
+    "lidar.min_range": 0.1,
+    "lidar.teammate_radius": 0.01,
+    "lidar.rate": 5,
 }
-OF_THE_TEAM = {f"agents.{key}" for key in ("count", "formation", "x", "y", "failure_share", "failure_steps")}
+OF_A_TWIST_DRIVE = {
+    "agents.top_speed": 0.5,
+    "agents.acceleration": 1,
+    "agents.track": 0.02,
+    "lidar.mount": 0.01,
+    "lidar.field_of_view": 270,
+}
+OF_THE_TEAM = {
+    f"agents.{key}" for key in ("count", "formation", "x", "y", "distance", "failure_share", "failure_steps")
+}
 
 
 def facts(changes):
@@ -40,13 +52,13 @@ def facts(changes):
 
 def test_no_setting_of_the_robot_or_its_lidar_is_left_out():
     settings = {key for key in flatten(to_plain(load_task())) if key.startswith(("agents.", "lidar."))}
-    assert settings - OF_THE_TEAM <= OTHER_VALUES.keys()
+    assert settings - OF_THE_TEAM <= OTHER_VALUES.keys() | OF_A_TWIST_DRIVE.keys()
 
 
-@pytest.mark.parametrize("key", OTHER_VALUES)
+@pytest.mark.parametrize("key", OTHER_VALUES | OF_A_TWIST_DRIVE)
 def test_each_setting_shows(key):
-    wheeled = {"agents.drive": "differential"}
-    assert facts(wheeled | {key: OTHER_VALUES[key]}) != facts(wheeled)
+    wheeled = {"agents.drive": "differential" if key in OTHER_VALUES else "twist"}
+    assert facts(wheeled | {key: (OTHER_VALUES | OF_A_TWIST_DRIVE)[key]}) != facts(wheeled)
 
 
 def test_the_forces_are_those_of_the_team():
