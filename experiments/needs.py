@@ -47,6 +47,11 @@ _GRAPH = Need("a consensus.graph", ("consensus.graph",), lambda recipe: recipe.c
 _LIDAR = Need(
     "a task.observation.kind with a lidar", ("task.observation.kind",), lambda recipe: recipe.task.observation.has_lidar
 )
+_GOAL = Need(
+    "task.observation.kind popt or neighbours",
+    ("task.observation.kind",),
+    lambda recipe: recipe.task.observation.kind in ("popt", "neighbours"),
+)
 
 _PHANTOMS = Need(
     "a lidar with task.lidar.sees_agents, or task.observation.kind neighbours",
@@ -63,13 +68,19 @@ def _is_disturbed(recipe: Recipe) -> bool:
 NEEDS = {
     "learner": Need("no stages beside it", ("stages",), lambda recipe: not recipe.stages),
     "teacher": IMITATION,
-    "network.goal_frame": Need(
-        "task.observation.kind popt or neighbours",
-        ("task.observation.kind",),
-        lambda recipe: recipe.task.observation.kind in ("popt", "neighbours"),
-    ).or_off,
+    "network.goal_frame": _GOAL.or_off,
+    "network.absolute_pose": Need(
+        "task.observation.kind popt or neighbours, and network.goal_frame",
+        ("task.observation.kind", "network.goal_frame"),
+        lambda recipe: _GOAL.is_met(recipe) and recipe.network.goal_frame,
+    ),
     "network.scan_summary": _LIDAR.or_off,
     "network.scan_detail": _LIDAR.or_off,
+    "network.scan_segments": Need(
+        "network.scan_detail, and a lidar without task.observation.ray_classes",
+        ("network.scan_detail", "task.observation.kind", "task.observation.ray_classes"),
+        lambda recipe: recipe.network.scan_detail and _LIDAR.is_met(recipe) and not recipe.task.observation.ray_classes,
+    ).or_off,
     "network.scan_flatness": Need(
         "a task.observation.kind with a lidar, and network.scan_summary without network.scan_detail",
         ("task.observation.kind", "network.scan_summary", "network.scan_detail"),

@@ -35,12 +35,16 @@ class Network(Section):
     """After each hidden layer."""
     goal_frame: bool = True
     """The actor turns its inputs so that ray 0 points at the goal. For the `popt` and `neighbours` observations."""
+    absolute_pose: bool = True
+    """The actor also reads where that frame lies in the world. Without it, any origin and any axes serve alike."""
     scan_summary: bool = True
     """The actor reads a short summary of the scan, which tells wide bodies from teammates, and not the ranges."""
     scan_flatness: bool = False
     """A summary that keeps every ray and finds flat faces exactly. It fails on any lidar that is not perfect."""
     scan_detail: bool = False
     """A longer summary, which also finds round faces, bridges lost rays and tells obstacles apart by ray class."""
+    scan_segments: bool = False
+    """That summary also sets walls aside and measures each body, to find the payload in a room or among large robots."""
     history: Annotated[Count, Field(le=16)] = 1
     """Observations that the actor reads at once: the present one and those before it, which are its memory."""
     encoder: Literal["none", "lstm", "cnn", "deep_sets", "gnn"] = "none"

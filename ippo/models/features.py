@@ -53,7 +53,11 @@ class Features:
                 moments.Scan(ranges, self._range), classes, self._teammate_width, axis, goal
             )
         elif network.scan_detail:
-            fields["ranges"] = scans.detailed_summary(ranges, fields.pop("ray_classes", None), self._range, goal)
+            classes = fields.pop("ray_classes", None)
+            if network.scan_segments and classes is None:
+                fields["ranges"] = scans.segmented_summary(ranges, self._range, goal)
+            else:
+                fields["ranges"] = scans.detailed_summary(ranges, classes, self._range, goal)
             velocity = Vec(*fields["velocity"].unbind(-1))
             fields["heading"] = (velocity * (1 / (velocity.length() + 0.15))).stack(-1)
         else:
@@ -73,8 +77,11 @@ class Features:
             fields |= {name: _rolled(fields[name], first_ray) for name in ("ranges", "ray_classes") if name in fields}
         fields["goal"] = _as_field((goal - position).inverse_rotate(axis))
         fields["velocity"] = _as_field(velocity.inverse_rotate(axis))
-        fields["position"] = _as_field(position.inverse_rotate(axis))
-        fields["axis"] = _as_field(axis)  # the walls and a payload that cannot turn keep to the world's axes
+        if self._network.absolute_pose:
+            fields["position"] = _as_field(position.inverse_rotate(axis))
+            fields["axis"] = _as_field(axis)  # the walls and a payload that cannot turn keep to the world's axes
+        else:
+            del fields["position"]
         return axis
 
 
