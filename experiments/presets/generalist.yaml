@@ -9,8 +9,9 @@ mix:
   - {share: 1, task: {agents.count: 4, lidar.sees_walls: true}}
   - {share: 1.5, task: {agents.count: 15, arena: [4, 3.2], lidar.sees_walls: true}}
   - {share: 2, task: {agents.count: 50}}
+  - {share: 1.5, task: {agents.count: 16, payload: {size: [0.25, 0.4], mass: [8, 12]}}}
   - {share: 1, task: {agents.count: 40, lidar.sees_walls: true}}
-  - {share: 2, task: {agents.count: 80}}
+  - {share: 2.5, task: {agents.count: 80}}
   - share: 1
     task:
       agents.count: 2
@@ -45,6 +46,6 @@ mix:
       lidar.sees_walls: true
       arena: [4, 3.5]
 network: {hidden: [256, 192, 128], absolute_pose: false, scan_detail: true, scan_segments: true, initial_std: 0.2}
-ppo: {iterations: 1300, num_envs: 1024, rollout_steps: 16, epochs: 1, minibatch: 256, learning_rate: 2e-3}
-replay: {rollouts: 4, final_std: 0.05}
-aids: {phantoms: 0, lidar_noise: 0.015, lidar_dropout: 0.04, share: 0.6, friction_ramp: 0}
+ppo: {iterations: 680, num_envs: 1024, rollout_steps: 16, epochs: 3, minibatch: 256, learning_rate: 2e-3}
+replay: {rollouts: 8, final_std: 0.05}
+aids: {phantoms: 0, lidar_noise: 0.015, lidar_dropout: 0.04, share: 0.5, friction_ramp: 0}
