@@ -44,7 +44,7 @@ class Network(Section):
     scan_detail: bool = False
     """A longer summary, which also finds round faces, bridges lost rays and tells obstacles apart by ray class."""
     scan_segments: bool = False
-    """That summary also sets walls aside and measures each body, to find the payload in a room or among large robots."""
+    """That summary also sets walls aside and measures each body, to find the payload in a room or among big robots."""
     history: Annotated[Count, Field(le=16)] = 1
     """Observations that the actor reads at once: the present one and those before it, which are its memory."""
     encoder: Literal["none", "lstm", "cnn", "deep_sets", "gnn"] = "none"

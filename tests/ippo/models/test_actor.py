@@ -22,7 +22,8 @@ def test_an_agents_action_depends_on_its_own_observation_alone():
     assert actor(obs, torch.full((2,), 50.0)).abs().max() == 1
 
 
-SUMMARIES = [{}, {"scan_flatness": True}, {"scan_detail": True}, {"scan_summary": False}]
+SEGMENTS = {"scan_detail": True, "scan_segments": True}
+SUMMARIES = [{}, {"scan_flatness": True}, {"scan_detail": True}, SEGMENTS, {"scan_summary": False}]
 
 
 @pytest.mark.parametrize("summary", SUMMARIES, ids=str)
@@ -43,6 +44,17 @@ def test_the_goal_frame_hides_a_turn_of_the_whole_scene(summary):
     (inputs, axis), (turned_inputs, turned_axis) = features(obs), features(turned)
     assert torch.allclose(inputs[..., :-2], turned_inputs[..., :-2], atol=1e-4)  # all but the frame itself
     assert torch.allclose(axis.stack(-1) @ rotation, turned_axis.stack(-1), atol=1e-5)
+
+
+@pytest.mark.parametrize("summary", SUMMARIES, ids=str)
+@pytest.mark.parametrize("absolute_pose", [False, True])
+def test_only_an_actor_with_its_absolute_pose_notices_another_origin_or_other_axes(summary, absolute_pose):
+    actor, obs = random_actor({"network": summary | {"absolute_pose": absolute_pose}}), observations()
+    moved = torch.cat([obs[..., :4] + torch.tensor([7.0, -3, 7, -3]), obs[..., 4:]], -1)
+    left = torch.tensor([[0.0, 1], [-1, 0]])
+    turned = torch.cat([(obs[..., :6].unflatten(-1, (3, 2)) @ left).flatten(-2), obs[..., 6:].roll(18, -1)], -1)
+    assert torch.allclose(actor(moved), actor(obs), atol=1e-4) != absolute_pose
+    assert torch.allclose(actor(turned), actor(obs) @ left, atol=1e-4) != absolute_pose
 
 
 def test_the_flatness_summary_tells_the_payloads_face_from_a_teammate():
