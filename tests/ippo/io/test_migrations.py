@@ -22,6 +22,7 @@ from ippo.io.migrations.task import migrated_task
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 DT = FIXTURES / "format-2-dt"  # dt 0.05 and 0.2 in a mix: batteries, wheels, four shapes, a map, misplaced regions
 OBSTACLES = FIXTURES / "format-2-obstacles"  # MADDPG among random obstacles, in an arena of 20 m
+SHIPPED = FIXTURES / "format-2-shipped"  # `scan_detail` with and without ray classes
 
 
 def resumed(folder):
@@ -57,9 +58,9 @@ def test_a_stored_policy_acts_as_it_did(folder):
 
 
 @pytest.mark.parametrize("name", ["generalist", "navigator"])
-def test_a_shipped_policy_acts_as_it_did(name):
-    then = torch.load(FIXTURES / "shipped-answers.pt")[name]
-    torch.testing.assert_close(load_policy(name)(then["obs"]), then["actions"], atol=1e-4, rtol=0)
+def test_a_policy_that_was_shipped_acts_as_it_did(name):
+    actor, then = load_policy(SHIPPED / f"{name}.pt"), torch.load(SHIPPED / "answers.pt")[name]
+    torch.testing.assert_close(actor(then["obs"]), then["actions"], atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("folder", [FIXTURES / "format-1", FIXTURES / "format-2"])
