@@ -3,14 +3,19 @@
 import argparse
 import random
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+from torch import Tensor
 
 from envsim import make_env
 from envsim.config.loading import load_task
 from envsim.config.schema import canonical, flatten, to_plain
 from envsim.config.task import Task
+from envsim.env import Env
+from envsim.policy import Group, Policy
+from envsim.terms.observations import observation_layout
 from experiments.config import load_config
 from experiments.evaluation import Evaluation, evaluate
 from experiments.policies import policy_and_task, shipped_for
@@ -29,21 +34,65 @@ UNSEEN: dict[str, Any] = {
     "a trapezoid": {"polygon": [[0, 0], [3, 0], [2.2, 2], [0.5, 2]]},
     "a hexagon": {"polygon": [[2, 0], [1, 1.73], [-1, 1.73], [-2, 0], [-1, -1.73], [1, -1.73]]},
 }
+FAR = 7.0  # m
 
 
-def conditions(layouts: int) -> Iterator[tuple[str, dict[str, Any]]]:
+class Condition(NamedTuple):
+    name: str
+    changes: dict[str, Any]  # to `floor`
+    origin: float = 0.0  # m from the arena's centre
+
+
+class MovedOrigin(Policy):
+    """Gives a policy its goal and position in a frame whose origin is `distance` from the arena's centre, in m."""
+
+    def __init__(self, policy: Policy, distance: float) -> None:
+        self._policy, self._centre = policy, (0.8 * distance, -0.6 * distance)
+
+    def check(self, task: Task) -> None:
+        self._policy.check(task)
+
+    def start(self, env: Env) -> Tensor:
+        self._layout = observation_layout(env.task)
+        return self._policy.start(env)
+
+    def act(self, groups: Mapping[Group, Any], memory: Tensor) -> tuple[Tensor, Tensor]:
+        obs = groups["sensors"].clone()
+        for name in self._layout.keys() & {"goal", "position"}:
+            obs[..., self._layout[name]] += obs.new_tensor(self._centre)
+        return self._policy.act({"sensors": obs}, memory)
+
+
+def conditions(layouts: int) -> Iterator[Condition]:
     for count in 3, 5, 10, 20, 50, 100:
-        yield f"{count} agents", {"agents.count": count}
+        yield Condition(f"{count} agents", {"agents.count": count})
     for name, shape in UNSEEN.items():
-        yield f"Shape: {name}", {"payload.shape": shape, "payload.size": 0.3}
+        yield Condition(f"Shape: {name}", {"payload.shape": shape, "payload.size": 0.3})
     battery = 1.5 * (_measure("teacher", _task({}), layouts).energy or 0) / AGENTS
-    yield f"Batteries of 1.5 times the teacher's mean use, {battery:.0f}", {"agents.battery": battery}
-    yield "2 cm noise, 5% of rays lost, a step of delay", {"lidar": {"noise": 0.02, "dropout": 0.05}, "agents.delay": 1}
-    yield "3 of 9 agents fail", {"agents": {"count": 9, "failure_share": 1 / 3}}
-    yield "Differential drive", {"agents.drive": "differential"}
-    yield "4 obstacles", {"obstacles.count": 4}
-    yield "2 obstacles, both moving", {"obstacles": {"count": 2, "moving": 2}}
-    yield "4 obstacles, 2 of them moving", {"obstacles": {"count": 4, "moving": 2}}
+    yield Condition(f"Batteries of 1.5 times the teacher's mean use, {battery:.0f}", {"agents.battery": battery})
+    errors = {"lidar": {"noise": 0.02, "dropout": 0.05}, "agents.delay": 1}
+    yield Condition("2 cm noise, 5% of rays lost, a step of delay", errors)
+    yield Condition("3 of 9 agents fail", {"agents": {"count": 9, "failure_share": 1 / 3}})
+    yield Condition("Differential drive", {"agents.drive": "differential"})
+    yield from _in_a_room("", {}, box=0.6)
+    yield Condition("4 obstacles", {"obstacles.count": 4})
+    yield Condition("2 obstacles, both moving", {"obstacles": {"count": 2, "moving": 2}})
+    yield Condition("4 obstacles, 2 of them moving", {"obstacles": {"count": 4, "moving": 2}})
+    # With a smaller box, the arena would grow to 8 m to fit the obstacles, and hide it from most agents.
+    yield from _in_a_room("4 obstacles; ", {"obstacles.count": 4}, box=0.75)
+
+
+def _in_a_room(prefix: str, changes: dict[str, Any], box: float) -> Iterator[Condition]:
+    """What a real room and real robots bring, one at a time and then together. `box` is for the largest, in m."""
+    walls, largest = {"lidar.sees_walls": True}, {"agents.radius": 0.15, "payload.size": box}
+    for name, more, origin in (
+        (f"the origin {FAR:g} m away", {}, FAR),
+        ("the lidar sees walls", walls, 0),
+        ("robots of 0.1 m radius, a 0.5 m box", {"agents.radius": 0.1, "payload.size": 0.5}, 0),
+        (f"robots of 0.15 m radius, a {box:g} m box", largest, 0),
+        ("those robots, with walls and that origin", largest | walls, FAR),
+    ):
+        yield Condition((prefix + name).capitalize(), changes | more, origin)
 
 
 def random_jobs(count: int) -> list[Task]:
@@ -100,8 +149,10 @@ def _task(changes: dict[str, Any]) -> Task:
     return load_task(load_task("floor", {"agents.count": AGENTS}), changes)
 
 
-def _measure(source: str, task: Task, layouts: int) -> Evaluation:
+def _measure(source: str, task: Task, layouts: int, origin: float = 0.0) -> Evaluation:
     policy, task = policy_and_task(source, task)
+    if origin and "sensors" in policy.reads:
+        policy = MovedOrigin(policy, origin)
     return evaluate(task, policy, layouts, SEED)
 
 
@@ -130,11 +181,11 @@ def _print_row(*cells: str) -> None:
 def main(policy: str | None = None, layouts: int = LAYOUTS) -> None:
     """In each row the policy and the teacher have the same team and the same layouts."""
     print("| Condition | Trained on | Delivered, steps | The teacher |\n|---|---|---|---|")
-    for name, changes in conditions(layouts):
+    for name, changes, origin in conditions(layouts):
         task = _task(changes)
         source = policy or shipped_for(task)
-        cells = (_cell([_measure(player, task, layouts)]) for player in (source, "teacher"))
-        _print_row(name, trained_on(source, [task]), *cells)
+        cells = (_cell([_measure(player, task, layouts, origin)]) for player in (source, "teacher"))
+        _print_row(name, "no" if origin else trained_on(source, [task]), *cells)
 
     source, jobs = policy or "generalist", random_jobs(max(1, layouts // LAYOUTS_PER_JOB))
     name = f"Any payload, {statistics.fmean(job.agents.count for job in jobs):.1f} agents on average"
