@@ -46,6 +46,6 @@ mix:
       lidar.sees_walls: true
       arena: [4, 3.5]
 network: {hidden: [256, 192, 128], absolute_pose: false, scan_detail: true, scan_segments: true, initial_std: 0.2}
-ppo: {iterations: 680, num_envs: 1024, rollout_steps: 16, epochs: 3, minibatch: 256, learning_rate: 2e-3}
+ppo: {iterations: 380, num_envs: 1024, rollout_steps: 16, epochs: 3, minibatch: 256, learning_rate: 2e-3}
 replay: {rollouts: 8, final_std: 0.05}
 aids: {phantoms: 0, lidar_noise: 0.015, lidar_dropout: 0.04, share: 0.5, friction_ramp: 0}
