@@ -16,7 +16,7 @@ from envsim.compile.views import views_as_addresses
 
 __all__ = ["register_pytree_node", "tree_flatten", "tree_leaves", "tree_map", "tree_map_only", "tree_unflatten"]
 
-TUNED_FOR = "2.13."
+TUNED_FOR = "2.16."
 """The patches that only make a CPU's build faster are checked against this torch, and left out with others."""
 
 Run = Callable[[list[Tensor]], Sequence[Tensor]]
