@@ -1,7 +1,8 @@
 # Every target sets up .venv on first use. Pass options on with ARGS, as in: make train CONFIG=table1 ARGS="--seed 3"
-# PYTHON=python3.12 picks the interpreter for that, and TORCH_BUILD=cpu, or another of PyTorch's builds, picks torch.
+# PYTHON=... picks the interpreter for that, and TORCH_BUILD=cpu, or another of PyTorch's builds, picks torch.
 
-PYTHON ?= python3
+# onnxruntime has no build for a later Python yet.
+PYTHON ?= $(or $(shell command -v python$$(cat .python-version)),python3)
 BIN := .venv/bin
 READY := .venv/.ready
 DEV_READY := .venv/.dev-ready
@@ -18,7 +19,7 @@ quote = '$(subst ','\'',$(1))'
 option = $(if $(value $(2)),$(1) $(call quote,$(value $(2))))
 policy = $(if $(value POLICY),$(call quote,$(value POLICY)))
 
-IS_RECENT := import sys; assert sys.version_info >= (3, 11)
+IS_RECENT := import sys; assert sys.version_info >= (3, 14)
 IS_VENV := $(IS_RECENT) and sys.prefix != sys.base_prefix
 if_broken = $(shell $(1)/bin/python -c '$(IS_VENV); import pip' >/dev/null 2>&1 || echo always)
 
@@ -27,8 +28,8 @@ define set_up
 @rm -f $@
 @$(1)/bin/python -c '$(IS_VENV)' 2>/dev/null || { \
 	$(PYTHON) -c '$(IS_RECENT)' 2>/dev/null || { \
-		echo "PoPT needs Python 3.11 or later, and" $(call quote,$(PYTHON)) \
-			"is $$($(PYTHON) --version 2>/dev/null || echo missing). Name another, as in: make PYTHON=python3.12 ..." >&2; \
+		echo "PoPT needs Python 3.14 or later, and" $(call quote,$(PYTHON)) \
+			"is $$($(PYTHON) --version 2>/dev/null || echo missing). Name another, as in: make PYTHON=python3.14 ..." >&2; \
 		exit 2; }; \
 	$(PYTHON) -m venv --clear $(1) >&2; }
 @echo "Setting up $(1) ..." >&2

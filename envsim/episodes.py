@@ -18,6 +18,7 @@ from envsim.terms.extras import NO_EXTRAS, Extras
 CHECK_EVERY = 8  # steps between looks at which envs are still playing
 BATCH_ENVS, BATCH_PAIRS = 1024, 2_600_000  # the most envs, and pairs of agents, that play at once
 WORTH_COMPILING = 2e7  # ray tests per step at which eager episodes take as long as the compiler does
+WORTH_COMPILING_ROUTES = 100_000  # the same in steps, for the long episodes of maps and twist drives
 
 
 class Frame(NamedTuple):
@@ -52,6 +53,12 @@ def play(env: Env, policy: Policy, count_collisions: bool = False) -> Episodes:
     return Episodes(*(column.cpu() for column in (ends.success, ends.steps, ends.energy, ends.reward_sums, hits)))
 
 
+def is_worth_compiling(task: Task, episodes: int) -> bool:
+    if task.has_routes and episodes * task.max_steps > WORTH_COMPILING_ROUTES:
+        return True
+    return episodes * task.agents.count * (task.agents.count + 8) * task.lidar.rays > WORTH_COMPILING
+
+
 def play_many(
     task: Task,
     policy: Policy,
@@ -65,10 +72,9 @@ def play_many(
 ) -> Episodes:
     """Any number of episodes, on layouts from a stream that training does not use."""
     agents = task.agents.count
-    worth_compiling = episodes * agents * (agents + 8) * task.lidar.rays > WORTH_COMPILING
     mode: Mode = False
     if compile:
-        mode = "any" if worth_compiling else "cached"
+        mode = "any" if is_worth_compiling(task, episodes) else "cached"
     size = max(1, min(BATCH_ENVS, BATCH_PAIRS // agents**2))
     batches = []
     for start in range(0, episodes, size):

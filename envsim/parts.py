@@ -38,6 +38,7 @@ class Motors(NamedTuple):
     left: Tensor  # m/s at the wheel's rim
     right: Tensor
     spin: Tensor  # rad/s of the body, which differs from what the wheels say when they slip
+    load: Vec  # m/s that contacts added to the robot in the last substep
 
 
 class DriveProperties(NamedTuple):

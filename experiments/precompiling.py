@@ -3,6 +3,8 @@
 import contextlib
 from collections.abc import Iterator
 
+from envsim.env import Env
+from envsim.episodes import is_worth_compiling
 from experiments.config import Config
 from experiments.training import make_trainer
 from experiments.workers import Worker
@@ -20,3 +22,6 @@ def compiling_networks(config: Config, trainer: Trainer) -> Iterator[None]:
 
 def _compile_networks(config: Config) -> None:
     make_trainer(config).warm_up_networks()
+    if config.mix and config.task.has_routes and is_worth_compiling(config.task, config.eval_episodes):
+        # The final evaluation's step, which no env group may share.
+        Env(config.task, config.eval_episodes, device=config.device, compile="any").reset()

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-
 OFFICE = str(Path(__file__).parent / "fixtures" / "office" / "map.yaml")
 """x from -2.5 to 5.5 and y from -2 to 2.5, with a wall at x = 1.5 whose door spans y from -0.6 to 1.1."""
 

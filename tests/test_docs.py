@@ -90,6 +90,7 @@ def test_the_yaml_examples_load():
         (3, 80),
         (3, 78),
         (3, 78),
+        (6, 498),
     ]
     assert load_config(config).task.agents.count == 6
     (staged,) = saved(blocks("training.md", "yaml"))

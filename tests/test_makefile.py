@@ -34,11 +34,11 @@ def fake_python(path, version):
 def checkout(scratch_folder, tmp_path, monkeypatch):
     folder = tmp_path / "my checkout"
     folder.mkdir()
-    for name in "Makefile", "setup.cfg", "constraints.txt":
+    for name in "Makefile", "setup.cfg", "constraints.txt", ".python-version":
         shutil.copy2(ROOT / name, folder)
     monkeypatch.chdir(folder)
     fake_python("old", "3.9.18")
-    fake_python("new", "3.12.1")
+    fake_python("new", "3.14.1")
 
 
 def make(*words):
@@ -57,7 +57,7 @@ def installs():
 @pytest.mark.parametrize(("python", "found"), [("./old", "Python 3.9.18"), ("./nowhere", "missing")])
 def test_a_python_that_will_not_do_is_named_and_leaves_nothing(python, found):
     done = make("train", f"PYTHON={python}")
-    assert done.returncode and "3.11 or later" in done.stderr and f"{python} is {found}" in done.stderr
+    assert done.returncode and "3.14 or later" in done.stderr and f"{python} is {found}" in done.stderr
     assert not Path(".venv").exists()
 
 
@@ -78,7 +78,7 @@ def test_a_broken_environment_mends_itself(damage, was_ready):
     else:
         Path(".venv/bin", damage.removeprefix("no ")).unlink()
     assert set_up().returncode == 0
-    assert len(installs()) == 2 and "3.12.1" in Path(".venv/bin/python").read_text()
+    assert len(installs()) == 2 and "3.14.1" in Path(".venv/bin/python").read_text()
 
 
 def test_a_failed_install_is_tried_again_and_what_it_installed_is_kept():

@@ -15,7 +15,7 @@ from envsim.errors import InputError
 from envsim.geometry.vec import Vec
 from envsim.maps.grid import Grid
 from envsim.mujoco_backend.model import build_model, wheel_radius
-from envsim.parts import Motion, Motors, RigidMotion, Wheels
+from envsim.parts import Motion, RigidMotion, Wheels
 from envsim.state import State
 from envsim.step import Outcome, advance, score
 from envsim.stepper import Stepper
@@ -95,5 +95,5 @@ class _MujocoStepper(Stepper):
             payloads=RigidMotion(position=position[:1], velocity=speed[:1], angle=angle[:1], spin=spin[:1]),
             agents=Motion(position[1:], speed[1:]),
             wheels=Wheels(angle[1:]),
-            motors=Motors(left[1:], right[1:], spin[1:]),
+            motors=state.motors._replace(left=left[1:], right=right[1:], spin=spin[1:]),
         )

@@ -65,7 +65,10 @@ def begin(world: World, state: State, command: Vec) -> tuple[Moving, Fixed]:
     drive: Vec | TwistDrive = command * per_newton
     tyres = rolling = None
     if "motors" in state:
-        drive, rolling = TwistDrive.of(state, command, solver.params.h, per_newton), Rolling.of(state)
+        drive, rolling = (
+            TwistDrive.of(state, command, solver.params.h, per_newton),
+            Rolling(state.wheels.heading, state.motors),
+        )
     elif "wheels" in state:
         tyres = Tyres(Vec.at_angle(state.wheels.heading).left(), params.grip * per_newton)
     floor = FloorFriction.of(state, params.friction_time, config.payload_turns) if config.floor_friction else None
@@ -125,7 +128,7 @@ def substep(now: Moving, fixed: Fixed) -> Moving:
     payloads = payloads._replace(
         position=payloads.position + payloads.velocity * h, angle=payloads.angle + payloads.spin * h
     )
-    time, rolling = None if now.time is None else now.time + h, rolling and rolling._replace(load=velocity - driven)
+    time, rolling = None if now.time is None else now.time + h, rolling and rolling.loaded(velocity - driven)
     return Moving(Motion(position + velocity * h, velocity), payloads, time, rolling)
 
 

@@ -6,7 +6,6 @@ a shove from the side.
 
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from envsim.compile.hints import materialise
@@ -26,12 +25,9 @@ class Rolling(NamedTuple):
 
     heading: Tensor
     motors: Motors
-    load: Vec  # m/s that contacts added in the last substep
 
-    @staticmethod
-    def of(state: State) -> "Rolling":
-        zero = torch.zeros_like(state.wheels.heading)
-        return Rolling(state.wheels.heading, state.motors, Vec(zero, zero))
+    def loaded(self, load: Vec) -> "Rolling":
+        return Rolling(self.heading, self.motors._replace(load=load))
 
 
 class TwistDrive(NamedTuple):
@@ -57,13 +53,13 @@ class TwistDrive(NamedTuple):
         )
         forward = Vec.at_angle(now.heading).materialise()
         # Expecting the last load again is a warm start. Without it, wheels would creep under any steady load.
-        expected = (velocity + now.load).inverse_rotate(forward)
+        expected = (velocity + now.motors.load).inverse_rotate(forward)
         shared = Vec((left + right) / 2 - expected.x, -expected.y) * 0.5
         turning = ((right - left) / self.track - now.motors.spin) * self.inertia / self.track
         on_left, on_right = (self._gripped(Vec(shared.x + side * turning, shared.y)) for side in (-1, 1))
         spin = materialise(now.motors.spin + (on_right.x - on_left.x) * self.track / (2 * self.inertia))
         velocity = (velocity + (on_left + on_right).rotate(forward)).materialise()
-        return velocity, Rolling(now.heading + spin * h, Motors(left, right, spin), now.load)
+        return velocity, Rolling(now.heading + spin * h, Motors(left, right, spin, now.motors.load))
 
     def _gripped(self, impulse: Vec) -> Vec:
         return (impulse * (self.grip / (self.grip + (impulse.length() - self.grip).relu()))).materialise()

@@ -101,7 +101,7 @@ class BodyDrawer:
                 track=each(agents.track) if agents.track else TRACK_PER_RADIUS * radius,
                 odometry_error=each(errors.odometry_error),
             )
-            state = state.replace(motors=parts.Motors(zero, zero, zero), drive_properties=drive)
+            state = state.replace(motors=parts.Motors(zero, zero, zero, Vec(zero, zero)), drive_properties=drive)
         if task.has_twist_drive or lidar.min_range[1] or lidar.teammate_radius:
             scanners = parts.Scanners(
                 mount=each(lidar.mount) if task.has_twist_drive else zero,

@@ -22,7 +22,7 @@ from experiments.policies import SCRIPTED, policy_and_task, shipped_for, task_ch
 from experiments.rendering import render
 from experiments.simulators import simulator
 from heuristics.sizing.domain import unchecked
-from heuristics.sizing.rule import by_rule, check_strong_enough
+from heuristics.sizing.rule import by_rule, check_strong_enough, fewest_with_traction
 from heuristics.sizing.team import USUAL_RATE, ImpossibleJobError, Team
 from heuristics.sizing.trials import by_trial
 from ippo.io.checkpoints import shipped_names
@@ -68,7 +68,7 @@ def _pick_team(args: argparse.Namespace, task: Task, policy: Policy, name: str |
 def _measure(args: argparse.Namespace, task: Task, policy: Policy, why: str) -> tuple[Team, Evaluation]:
     """The search plays other layouts than the report, so a team that passes it by luck is found out."""
     findings: list[str] = []
-    fewest = 1
+    fewest = min(args.max_agents, fewest_with_traction(task))
     while True:
         try:
             options = args.rate, args.episodes, args.seed + 1, args.device, fewest, simulator(args.simulator)

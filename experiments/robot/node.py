@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import os
 import signal
 import sys
 from typing import Any
@@ -21,7 +20,6 @@ from experiments.robot.driver import STOP, Driver, Status
 from experiments.robot.odometry import DeadReckoning, Stamped
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-UNSTAMPED_DISTRIBUTIONS = "humble", "iron"  # whose robots take a Twist
 
 
 class PusherNode(Node):
@@ -33,7 +31,7 @@ class PusherNode(Node):
         job = self._setting("pickup", list), self._setting("goal", list), self._setting("tolerance", float, 0.15)
         self._driver.start(*job, box=self._setting("box", list, []) or None)
         self._scan_yaw = self._setting("scan_yaw", float, 0.0)
-        self._is_stamped = self._setting("stamped", bool, os.environ.get("ROS_DISTRO") not in UNSTAMPED_DISTRIBUTIONS)
+        self._is_stamped = self._setting("stamped", bool, True)
         self._base_frame = self._setting("base_frame", str, "base_link")
 
         self._poses, self._status = DeadReckoning(), Status.IDLE

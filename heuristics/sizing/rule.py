@@ -29,6 +29,12 @@ def by_rule(task: Task, max_agents: int, by_sensors: bool = False) -> Team | Non
     return None
 
 
+def fewest_with_traction(task: Task) -> int:
+    """Of twist drives, that can move the lightest payload at all. Other agents might move one by ramming it."""
+    holding = task.payload.lightest * task.payload.friction[0]
+    return max(1, math.ceil(holding / task.agents.strongest_force)) if task.has_twist_drive else 1
+
+
 def check_strong_enough(task: Task, max_agents: int) -> None:
     """Refuses a payload that half of all teams could not move, even if none of their force were lost."""
     job = Job.of(task, by_sensors=False)

@@ -48,5 +48,5 @@ def test_two_push_it_as_far_as_the_wall():
 
 
 def test_a_task_without_wheels_is_refused():
-    with pytest.raises(InputError, match="agents.drive twist"):
+    with pytest.raises(InputError, match="drive twist"):
         MujocoEnv(load_task("floor"), 1).reset()

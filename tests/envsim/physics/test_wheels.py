@@ -1,5 +1,6 @@
 """A twist drive and its sensors, against closed forms."""
 
+import itertools
 import math
 
 import pytest
@@ -73,7 +74,7 @@ def test_a_slow_scanner_repeats_its_scan_with_the_pose_of_its_time():
     seen = [drive(env, (1, 0), 1).obs for _ in range(5)]
     for name in "ranges", "scan_pose":
         values = [field(env, name, obs) for obs in seen]
-        assert [torch.equal(a, b) for a, b in zip(values, values[1:], strict=False)] == [False, True, False, True]
+        assert [torch.equal(a, b) for a, b in itertools.pairwise(values)] == [False, True, False, True]
 
 
 def test_the_believed_pose_drifts_slowly_and_keeps_its_spread():
