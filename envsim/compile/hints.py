@@ -182,9 +182,9 @@ def linear(values: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 
 def look_up(table: Tensor, index: Tensor) -> Tensor:
     """`table[index]`. Compiled code does not check the index, which must lie in the table."""
-    if not _is_traced() or torch.onnx.is_in_onnx_export():
-        return table[index]
-    return torch_internals.unchecked_index(table, index)
+    if torch.onnx.is_in_onnx_export():
+        return table[index.long()]
+    return torch_internals.unchecked_index(table, index) if _is_traced() else table[index]
 
 
 def never(happens: Callable[[], Tensor]) -> bool:

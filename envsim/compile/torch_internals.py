@@ -1,6 +1,7 @@
 """Every private name of torch that PoPT uses. When a new torch breaks something, it is likely here."""
 
 import contextlib
+import logging
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -78,6 +79,7 @@ def build_package(
     """`path` lies in a scratch folder."""
     from torch._inductor import aoti_compile_and_package, config
 
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # it warns that a CPU is no GPU
     known = options.keys() & config.get_config_copy().keys()  # they only tune, and they come and go between releases
 
     patches: list[contextlib.AbstractContextManager] = [_library_folders_without_spaces(path.parent)]

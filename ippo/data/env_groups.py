@@ -43,6 +43,12 @@ class EnvGroups:
         """From each group's [envs, agents, ...]."""
         return torch.cat([part.flatten(0, 1) for part in parts])[:, None] if self.is_mixed else parts[0]
 
+    def join_observations(self, parts: Sequence[Tensor]) -> Tensor:
+        """The same, with the batch last in memory, as the simulator has it. That saves transposing twice."""
+        if not self.is_mixed:
+            return parts[0]
+        return torch.cat([part.permute(2, 0, 1).flatten(1) for part in parts], 1).T[:, None]
+
     def join_flags(self, parts: Sequence[Tensor]) -> Tensor:
         """From each group's [..., envs]."""
         if not self.is_mixed:

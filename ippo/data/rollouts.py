@@ -188,12 +188,12 @@ class Collector:
             torch.stack(memories)[step, torch.arange(len(step), device=step.device)] if memories else self._blank.memory
         )
         obs = [env.observe(state) for env, state in zip(self._groups.envs, states, strict=True)]
-        return Snapshot(self._groups.join(obs), memory, states)
+        return Snapshot(self._groups.join_observations(obs), memory, states)
 
     def _see(self, obs: Sequence[Tensor], memory: Tensor) -> Snapshot:
         is_privileged = self.blank_inputs.shape[-1] > self._actor.input_size
         states = [env.state for env in self._groups.envs] if is_privileged else []
-        return Snapshot(self._groups.join(obs), memory, states)
+        return Snapshot(self._groups.join_observations(obs), memory, states)
 
     def _appoint_teachers(self, teaching: Teaching) -> Teachers | None:
         if teaching == "none":

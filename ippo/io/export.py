@@ -81,11 +81,17 @@ def _as_onnx(graph: nn.Module, inputs: tuple, free: tuple, facts: dict) -> tuple
     if not all(importlib.util.find_spec(name) for name in ("onnxscript", "onnxruntime")):
         raise InputError("ONNX needs the `onnx` extra: use `make export`, or `pip install '.[onnx]'` in PoPT's folder")
     import onnxruntime
+    from onnxscript import optimizer
 
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     names: dict[str, Any] = {"input_names": list(facts["inputs"]), "output_names": list(facts["outputs"])}
-    program = torch.onnx.export(graph, inputs, dynamic_shapes=free, opset_version=ONNX_OPSET, verbose=False, **names)
+    # The exporter's own optimiser takes adding 1e-9 for adding 0, and so removes the guards against dividing by 0.
+    program = torch.onnx.export(
+        graph, inputs, dynamic_shapes=free, opset_version=ONNX_OPSET, optimize=False, verbose=False, **names
+    )
     assert program is not None
+    optimizer.fold_constants(program.model)
+    optimizer.remove_unused_nodes(program.model)
     model = program.model_proto
     model.ir_version, body = ONNX_IR_VERSION, model.graph
     for part in [body, *body.node, *body.value_info, *body.input, *body.output, *body.initializer]:
