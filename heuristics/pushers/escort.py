@@ -26,24 +26,24 @@ READ_PARTS = (
 
 
 class Manner(NamedTuple):
-    """Tuned by the cross-entropy method, with teams of 3 to 8 TurtleBot3s in generated buildings."""
+    """Tuned by the cross-entropy method, with teams of 4 and 6 TurtleBot3s in generated buildings."""
 
-    cone: Any = 0.8  # rad to either side of straight behind, within which an agent pushes
-    blend: Any = 0.3  # rad over which circling gives way to pushing
-    centring: Any = 0.6  # of a pusher, towards the line through the payload's centre
-    leaning: Any = 0.5  # of a pusher, into the face that it touches
-    touch: Any = 0.1  # m from the face at which that begins
-    orbit: Any = 0.08  # m between a circling agent and the payload
-    orbit_in_front: Any = 0.1  # m more, where the payload is coming its way
-    closing: Any = 0.15  # m off the orbit at which it heads back at 45 degrees
-    steepest: Any = 3.0  # slope at which it heads for the orbit from afar
-    teammate_gap: Any = 0.12  # m within which it gives way to a teammate
-    sidestep: Any = 1.0  # round a teammate in its way
-    queue_sidestep: Any = 0.5  # the same, behind the payload
-    wall_gap: Any = 0.12  # m within which it turns along a wall
-    wall_repulsion: Any = 0.3
+    cone: Any = 0.55  # rad to either side of straight behind, within which an agent pushes
+    blend: Any = 0.53  # rad over which circling gives way to pushing
+    centring: Any = 0.99  # of a pusher, towards the line through the payload's centre
+    leaning: Any = 0.77  # of a pusher, into the face that it touches
+    touch: Any = 0.15  # m from the face at which that begins
+    orbit: Any = 0.07  # m between a circling agent and the payload
+    orbit_in_front: Any = 0.07  # m more, where the payload is coming its way
+    closing: Any = 0.3  # m off the orbit at which it heads back at 45 degrees
+    steepest: Any = 3.47  # slope at which it heads for the orbit from afar
+    teammate_gap: Any = 0.07  # m within which it gives way to a teammate
+    sidestep: Any = 0.93  # round a teammate in its way
+    queue_sidestep: Any = 0.52  # the same, behind the payload
+    wall_gap: Any = 0.06  # m within which it turns along a wall
+    wall_repulsion: Any = 0.32
     steering: Any = 3.0  # rad/s per rad off its way
-    turning_first: Any = 0.2  # the cosine of that angle at which it stops to turn
+    turning_first: Any = 0.12  # the cosine of that angle at which it stops to turn
     reversing: Any = 0.3  # share of the top speed
 
 
