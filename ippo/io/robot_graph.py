@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 from envsim.config.task import ROUTE_POINTS, Task
 from envsim.geometry.floor_plan import FloorPlan
-from envsim.geometry.vec import Vec
 from envsim.terms.observations import observation_layout
 from ippo.models.readings import Readings, Scan
 from ippo.models.robot import RobotActor
@@ -40,15 +39,13 @@ class RobotGraph(nn.Module):
         self.actor = actor
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        ranges, scanner, *terms, clearances, frame, memory = inputs
-        pose, twist, scan_pose, route, approach = (term[:, None] for term in terms)  # a batch of one
-        readings = Readings.of(pose, twist, scan_pose, route, approach, Scan(ranges[:, None], *scanner.unbind()))
-        plan = FloorPlan.from_tensors(clearances, frame)
-        action, following = self.actor.act(self.actor.read(readings, memory[None], plan))
-        known = Memory(*following.unbind(-1))
-        command = Vec(*action[0]).times(Vec(*action.new_tensor(limits(self.actor.task)))).stack()
-        payload = torch.cat([known.payload_x, known.payload_y, known.confidence])
-        return command, following[0], payload, has_searched_everywhere(readings.route, known)[0]
+        ranges, scanner, pose, twist, scan_pose, route, approach, clearances, frame, memory = inputs
+        readings = Readings.of(pose, twist, scan_pose, route, approach, Scan(ranges, *scanner.unbind()))
+        action, following = self.actor.act(self.actor.read(readings, memory, FloorPlan.from_tensors(clearances, frame)))
+        known = Memory(*following.unbind())
+        command = action * action.new_tensor(limits(self.actor.task))
+        payload = torch.stack([known.payload_x, known.payload_y, known.confidence])
+        return command, following, payload, has_searched_everywhere(readings.route, known)
 
 
 def graph_inputs(task: Task, obs: Tensor, memory: Tensor, plan: FloorPlan) -> tuple[Tensor, ...]:
