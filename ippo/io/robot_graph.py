@@ -44,7 +44,7 @@ class RobotGraph(nn.Module):
         action, following = self.actor.act(self.actor.read(readings, memory, FloorPlan.from_tensors(clearances, frame)))
         known = Memory(*following.unbind())
         command = action * action.new_tensor(limits(self.actor.task))
-        payload = torch.stack([known.payload_x, known.payload_y, known.confidence])
+        payload = torch.stack([known.payload_x, known.payload_y, known.confidence * known.is_sure])
         return command, following, payload, has_searched_everywhere(readings.route, known)
 
 

@@ -2,7 +2,7 @@
 
 At each step it looks closely at one place, its focus: where it believes the payload to be, or else the next of the
 places along the payload's route that it tries in turn. From that glimpse a learnt detector tells whether the payload
-is there, and how far off. So a second box that stands beside the route is never followed.
+is there, and how far off. A box that it finds well beside the route is another's, and is left alone.
 """
 
 import math
@@ -22,6 +22,7 @@ GLIMPSE_RAYS, NEAR_RAYS = 48, 36
 DETECTOR_INPUTS = 2 * GLIMPSE_RAYS + 6 + 5  # the glimpse, its outline, and five facts about the focus
 INPUTS, SIGHTING = DETECTOR_INPUTS + 10 + NEAR_RAYS, 3
 FOCUS_RADIUS = 0.75  # m from the focus within which a payload's centre counts as there
+TRIAL_STEPS, ON_THE_ROUTE = 4, 0.6  # a new track counts once it has stayed so long within so many m of the route
 NEAR = 0.6  # m within which a hit may be in the way
 ON_THE_MAP = 0.1  # m from a wall within which a hit is taken to be that wall, by a robot that stands next to it
 SEARCH_PLACES, SEARCH_SPACING = 8, 0.7  # along the route about the robot, and the m between them
@@ -38,6 +39,11 @@ class Memory(NamedTuple):
     has_joined: Tensor  # 1 once the robot has left its own route for the payload's
     target_arc: Tensor  # m along the payload's route, where it expects to meet it
     search_place: Tensor
+    track_steps: Tensor  # for which it has been in view, up to TRIAL_STEPS
+
+    @property
+    def is_sure(self) -> Tensor:
+        return (self.confidence > 0) & (self.track_steps >= TRIAL_STEPS)
 
 
 class Gaze(NamedTuple):
@@ -45,7 +51,7 @@ class Gaze(NamedTuple):
 
     focus: Vec
     direction: Vec  # to the focus
-    is_clear: Tensor  # 1 if no wall is in the way
+    is_clear: Tensor  # 1 if no wall is in the way, and a payload there could be the team's own
 
     def stack(self) -> Tensor:
         return torch.stack([*self.focus, *self.direction, self.is_clear])
@@ -61,10 +67,10 @@ def perceive(plan: FloorPlan, now: Readings, memory: Memory, radius: float) -> t
     is_tracking, own_arc = memory.confidence > 0, materialise(route.project(now.position)[0])
     searched = route.at(own_arc + (memory.search_place - (SEARCH_PLACES - 1) / 2) * SEARCH_SPACING)
     focus = Vec.where(is_tracking, Vec(memory.payload_x, memory.payload_y), searched).materialise()
-    is_clear = materialise(navigator.has_clear_way_to(focus).float())
-    sees = is_tracking & (is_clear > 0)
-
     focus_arc, off_route = map(materialise, route.project(focus))
+    is_clear = materialise((navigator.has_clear_way_to(focus) & (memory.is_sure | (off_route < ON_THE_ROUTE))).float())
+    sees = memory.is_sure & (is_clear > 0)
+
     has_joined = materialise(torch.maximum(memory.has_joined, navigator.has_joined(focus, sees).float()))
     sweeps = (has_joined > 0) & ((own_arc - memory.target_arc).abs() < SWEEP_LEAD)
     target_arc = materialise(torch.where(sees, focus_arc, memory.target_arc + torch.where(sweeps, SWEEP_STEP, 0.0)))
@@ -85,7 +91,10 @@ def perceive(plan: FloorPlan, now: Readings, memory: Memory, radius: float) -> t
     ]
     inputs = torch.cat([_glimpse(plan, now, distance, direction), torch.stack(rows), _near_field(now, axis)])
     next_place = torch.where(memory.search_place < SEARCH_PLACES - 1, memory.search_place + 1, 0.0)
-    following = memory._replace(has_joined=has_joined, target_arc=target_arc, search_place=next_place)
+    steps = torch.where(is_tracking, (memory.track_steps + 1).clamp(max=TRIAL_STEPS), 0.0)
+    following = memory._replace(
+        has_joined=has_joined, target_arc=target_arc, search_place=next_place, track_steps=steps
+    )
     return inputs, axis.inverse_rotate(Vec.at_angle(now.heading)), Gaze(focus, direction, is_clear), following
 
 
@@ -115,7 +124,7 @@ def detection_loss(detection: Tensor, sighted: Tensor) -> Tensor:
 
 def has_searched_everywhere(route: Vec, memory: Memory) -> Tensor:
     """The robot has come to the route's end, with the payload nowhere in view."""
-    return (memory.confidence <= 0) & (memory.target_arc > Polyline.through(route).total + SWEEP_LEAD / 2)
+    return ~memory.is_sure & (memory.target_arc > Polyline.through(route).total + SWEEP_LEAD / 2)
 
 
 def _glimpse(plan: FloorPlan, now: Readings, distance: Tensor, direction: Vec) -> Tensor:

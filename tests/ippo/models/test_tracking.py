@@ -44,7 +44,7 @@ def test_a_sighting_is_in_the_frame_of_the_gaze_and_needs_a_clear_view():
 
 
 def test_a_track_starts_on_a_sure_detection_and_outlasts_a_few_misses():
-    blank = Memory(*torch.zeros(6))
+    blank = Memory(*torch.zeros(len(Memory._fields)))
     assert remember(blank, NORTH, torch.tensor([0.3, 0.2, 0.5])).confidence == 0
     memory, confidences = remember(blank, NORTH, torch.tensor([0.3, 0.2, 20])), []
     assert [memory.payload_x, memory.payload_y] == pytest.approx([0.8, 2.3])
