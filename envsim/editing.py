@@ -31,7 +31,7 @@ def indices(envs: Envs, num_envs: int, device: torch.device) -> Tensor:
         chosen = (
             every if envs is None else every[envs if isinstance(envs, slice | list) else torch.as_tensor(envs).cpu()]
         )
-    except (IndexError, TypeError, RuntimeError):
+    except IndexError, TypeError, RuntimeError:
         raise InputError(f"envs must be indices below {num_envs}, or a mask of that length") from None
     return chosen.flatten().to(device)
 
@@ -45,7 +45,7 @@ def with_fields(state: State, envs: Tensor, fields: Mapping[str, Any]) -> State:
         view = getattr(state, name)
         try:
             view[envs] = torch.as_tensor(value, dtype=view.dtype, device=view.device).detach()
-        except (RuntimeError, TypeError, ValueError):
+        except RuntimeError, TypeError, ValueError:
             raise InputError(f"{name} must be numbers that broadcast to {[len(envs), *view.shape[1:]]}") from None
     return state
 

@@ -157,7 +157,7 @@ class Env:
         self._adopt(self._after_edits(state, chosen, replans=bool(fields.keys() & editing.PLACES)))
         return self.observe()
 
-    def branch(self, envs: Envs) -> "Env":
+    def branch(self, envs: Envs) -> Env:
         """A new env whose batch is copies of the chosen envs, which may repeat. This one is left as it is."""
         chosen = editing.indices(envs, self.num_envs, self.device)
         if not len(chosen):

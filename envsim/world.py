@@ -38,7 +38,7 @@ class StaticConfig:
     observations: tuple[str, ...]  # names in the term table
 
     @staticmethod
-    def of(task: Task, observations: tuple[str, ...]) -> "StaticConfig":
+    def of(task: Task, observations: tuple[str, ...]) -> StaticConfig:
         payload, obstacles = task.payload, task.obstacles
         is_compact = payload.bounding_radius < 0.9 * payload.largest_size
         return StaticConfig(
@@ -112,7 +112,7 @@ class World(NamedTuple):
         device: torch.device,
         friction_scale: float = 1,
         walls: Walls | None = None,
-    ) -> "World":
+    ) -> World:
         substeps, lidar = limits.substeps(task), task.lidar
         h = task.dt / substeps
         impulse_time = limits.impulse_time(task, h)

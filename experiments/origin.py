@@ -61,5 +61,5 @@ def own_code(function: Callable[..., Any]) -> OwnCode:
         return OwnCode(defined.__name__)
     try:
         return OwnCode(defined.__name__, digest_of_tree(ast.parse(textwrap.dedent(inspect.getsource(defined)))))
-    except (OSError, TypeError, SyntaxError):  # typed at a prompt, or built in
+    except OSError, TypeError, SyntaxError:  # typed at a prompt, or built in
         return OwnCode(defined.__name__)

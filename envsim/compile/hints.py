@@ -6,7 +6,7 @@ import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -18,8 +18,6 @@ EAGER_SLICE = 2**18  # elements
 LONGEST_UNROLLED = 8
 FEWEST_FOR_MATMUL = 5  # outputs
 
-Carried = TypeVar("Carried")
-Given = TypeVar("Given")
 
 _rehearsing = contextvars.ContextVar("rehearsing", default=False)
 
@@ -44,7 +42,7 @@ class Table(NamedTuple):
     entries: Tensor
 
 
-def repeat(
+def repeat[Carried, Given](
     body: Callable[[Carried, Given], Carried],
     times: Tensor,
     carried: Carried,
@@ -77,7 +75,7 @@ def repeat(
     return unstack_carried(torch_internals.while_loop(lambda left, *_: left > 0, once, (times, *start), operands)[1:])
 
 
-def switch(is_on: Tensor, body: Callable[[Given, bool], Tensor], given: Given) -> Tensor:
+def switch[Given](is_on: Tensor, body: Callable[[Given, bool], Tensor], given: Given) -> Tensor:
     """`body(given, is_on)`, for a flag on the CPU. One build holds both cases."""
     if not torch.compiler.is_compiling():
         return body(given, False) + body(given, True) if _rehearsing.get() else body(given, bool(is_on))
@@ -89,7 +87,7 @@ def switch(is_on: Tensor, body: Callable[[Given, bool], Tensor], given: Given) -
     return torch_internals.cond(is_on, case(True), case(False), operands)[0]
 
 
-def _tensors(tree: Given) -> tuple[tuple[Tensor, ...], Callable[[Sequence[Tensor]], Given]]:
+def _tensors[Given](tree: Given) -> tuple[tuple[Tensor, ...], Callable[[Sequence[Tensor]], Given]]:
     """The tensors in a tree, and a function that puts others in their places."""
     leaves, structure = tree_flatten(tree)
 
@@ -100,7 +98,7 @@ def _tensors(tree: Given) -> tuple[tuple[Tensor, ...], Callable[[Sequence[Tensor
     return tuple(leaf for leaf in leaves if isinstance(leaf, Tensor)), rebuild
 
 
-def _stacked(
+def _stacked[Given](
     tree: Given, squeeze: bool = False, shapes: Sequence[str] = ()
 ) -> tuple[tuple[Tensor, ...], Callable[[Sequence[Tensor]], Given]]:
     """Likewise, with the tensors of each shape in one stack. A loop's operands must not share memory."""

@@ -13,7 +13,6 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from envsim.errors import InputError
 
-T = TypeVar("T")
 REPLACED_WHOLE = ("shape", "base")  # keys whose mapping is one value, not a section
 
 
@@ -76,7 +75,8 @@ Positive = Annotated[Number, Field(gt=0)]
 NonNegative = Annotated[Number, Field(ge=0)]
 Share = Annotated[Number, Field(ge=0, le=1)]
 Seed = Annotated[Whole, Field(ge=0, lt=2**63)]
-Range = Annotated[tuple[T, T], one_or_pair("one number or [lowest, highest]"), AfterValidator(_ascending)]
+End = TypeVar("End")
+Range = Annotated[tuple[End, End], one_or_pair("one number or [lowest, highest]"), AfterValidator(_ascending)]
 """[lowest, highest], drawn uniformly. A single number is a range of one value."""
 
 
@@ -128,7 +128,7 @@ class Section:
 
 
 @dataclass_transform(frozen_default=True)
-def section(cls: type[T]) -> type[T]:
+def section[T](cls: type[T]) -> type[T]:
     """Makes a frozen dataclass that checks its values. Attribute docstrings become the help text."""
     config = pydantic.ConfigDict(extra="forbid", use_attribute_docstrings=True)
     checked: Any = pydantic.dataclasses.dataclass(cls, frozen=True, config=config)
@@ -139,7 +139,7 @@ def section(cls: type[T]) -> type[T]:
     return checked
 
 
-def build(cls: type[T], values: Any) -> T:
+def build[T](cls: type[T], values: Any) -> T:
     """Checks nested plain values and returns them as `cls`."""
     try:
         return pydantic.TypeAdapter(cls).validate_python(values)
@@ -176,7 +176,7 @@ def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]
     return merged
 
 
-def changed(settings: T, changes: Mapping[str, Any]) -> T:
+def changed[T](settings: T, changes: Mapping[str, Any]) -> T:
     """A checked copy, for example `changed(task, {"payload.mass": 5})`."""
     return build(type(settings), merge(to_plain(settings), changes))
 

@@ -1,6 +1,6 @@
 """Shapes at their poses in the world."""
 
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,10 +10,8 @@ from envsim.geometry.polygons import Polygons
 from envsim.geometry.rays import RayBounds
 from envsim.geometry.vec import Vec
 
-Rows = TypeVar("Rows", Tensor, Vec)
 
-
-def per_part(rows: Rows) -> Rows:
+def per_part[Rows: (Tensor, Vec)](rows: Rows) -> Rows:
     """[..., envs] as [..., 1, 1, envs], to meet the answers of `Bodies`."""
     return rows[..., None, None, :]
 

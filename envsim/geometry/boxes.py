@@ -32,7 +32,7 @@ class Boxes(NamedTuple):
         return torch.tensor(padded, dtype=torch.float32).permute(2, 1, 0)
 
     @staticmethod
-    def from_table(table: Tensor, size: Tensor) -> "Boxes":
+    def from_table(table: Tensor, size: Tensor) -> Boxes:
         x, y, half_width, half_height, radius = (table * size).unbind()
         return Boxes(Vec(x, y), Vec(half_width, half_height), radius)
 

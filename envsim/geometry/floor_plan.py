@@ -20,7 +20,7 @@ class FloorPlan(NamedTuple):
     frame: Tensor  # [6]: x and y of its corner in m, its columns and rows, a cell's side in m and the inverse of that
 
     @staticmethod
-    def from_tensors(clearances: Tensor, frame: Tensor) -> "FloorPlan":
+    def from_tensors(clearances: Tensor, frame: Tensor) -> FloorPlan:
         return FloorPlan(Table(clearances), frame)
 
     @property
@@ -82,7 +82,7 @@ class Walls(NamedTuple):
     most_cells: Tensor  # that a ray of the lidar can cross; on the CPU
 
     @staticmethod
-    def from_tensors(clearances: Tensor, frame: Tensor, *others: Tensor) -> "Walls":
+    def from_tensors(clearances: Tensor, frame: Tensor, *others: Tensor) -> Walls:
         return Walls(FloorPlan.from_tensors(clearances, frame), *others)
 
     @property

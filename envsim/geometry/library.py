@@ -37,7 +37,7 @@ class ShapeLibrary(NamedTuple):
     patches: Tensor  # [4, patches, shapes]
 
     @staticmethod
-    def of(outlines: Sequence[Outline], device: torch.device) -> "ShapeLibrary":
+    def of(outlines: Sequence[Outline], device: torch.device) -> ShapeLibrary:
         parts = (Boxes if all(map(is_boxes, outlines)) else Polygons).table(outlines)
         radii = torch.tensor([[each.gyration, each.mean_radius, each.bounding_radius] for each in outlines]).T
         patches = torch.tensor([outline.patches for outline in outlines]).permute(2, 1, 0)

@@ -43,7 +43,7 @@ class Polygons(NamedTuple):
         return torch.tensor(table, dtype=torch.float32).permute(3, 2, 1, 0)
 
     @staticmethod
-    def from_table(table: Tensor, size: Tensor) -> "Polygons":
+    def from_table(table: Tensor, size: Tensor) -> Polygons:
         x, y, normal_x, normal_y, length, radius = table.unbind()
         return Polygons(Vec(x, y) * size, Vec(normal_x, normal_y), length * size, radius[0] * size)
 

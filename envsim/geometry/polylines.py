@@ -18,7 +18,7 @@ class Polyline(NamedTuple):
     arc: Tensor  # at the leg's start
 
     @staticmethod
-    def through(points: Vec) -> "Polyline":
+    def through(points: Vec) -> Polyline:
         legs = points[1:] - points[:-1]
         length = materialise(legs.length())
         return Polyline(points[:-1], legs.unit().materialise(), length, materialise(length.cumsum(0) - length))

@@ -56,7 +56,7 @@ def _read_image(path: Path) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
         with warnings.catch_warnings(action="ignore"), Image.open(path, formats=["PPM", "PNG", "BMP"]) as image:
             _check_size(image.width * image.height, "its image")
             if image.mode.startswith("I"):  # 16 bits of grey
-                return np.divide(image, 65535, dtype=np.float32), np.ones((image.height, image.width), np.bool_)
+                return np.asarray(image, np.float32) / np.float32(65535), np.ones((image.height, image.width), np.bool_)
             grey, alpha = np.asarray(image.convert("RGBA").convert("LA")).transpose(2, 0, 1)
             return grey.astype(np.float32) / 255, alpha == 255
     except FileNotFoundError:

@@ -54,7 +54,7 @@ class Kinematic(NamedTuple):
     bodies: Bodies
     velocity: Vec  # [bodies, envs]
 
-    def after(self, seconds: Tensor | None) -> "Kinematic":
+    def after(self, seconds: Tensor | None) -> Kinematic:
         if seconds is None:
             return self
         return self._replace(bodies=self.bodies._replace(position=self.bodies.position + self.velocity * seconds))
@@ -67,7 +67,7 @@ class MapWalls(NamedTuple):
     corners: Vec  # [probes, payloads, envs]: the centres of their cells
 
     @staticmethod
-    def around(payloads: Bodies, walls: Walls) -> "MapWalls":
+    def around(payloads: Bodies, walls: Walls) -> MapWalls:
         start = payloads.corners().materialise()
         edge = Vec(start.x.roll(-1, 0), start.y.roll(-1, 0)) - start
         along = torch.arange(PROBES_PER_EDGE, device=start.x.device)[:, None, None, None, None] / PROBES_PER_EDGE

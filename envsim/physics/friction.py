@@ -24,7 +24,7 @@ class FloorFriction(NamedTuple):
     footprint: Footprint | None  # None where it cannot turn
 
     @staticmethod
-    def of(state: State, friction_time: Tensor, turns: bool) -> "FloorFriction":
+    def of(state: State, friction_time: Tensor, turns: bool) -> FloorFriction:
         properties, radii = state.payload_properties, state.payload_radii
         footprint = state.shapes.footprint_of(properties.shape) if turns else None
         return FloorFriction(

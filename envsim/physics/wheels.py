@@ -26,7 +26,7 @@ class Rolling(NamedTuple):
     heading: Tensor
     motors: Motors
 
-    def loaded(self, load: Vec) -> "Rolling":
+    def loaded(self, load: Vec) -> Rolling:
         return Rolling(self.heading, self.motors._replace(load=load))
 
 
@@ -40,7 +40,7 @@ class TwistDrive(NamedTuple):
     inertia: Tensor  # m^2, of a uniform disc
 
     @staticmethod
-    def of(state: State, commanded: Vec, h: Tensor, per_newton: Tensor) -> "TwistDrive":
+    def of(state: State, commanded: Vec, h: Tensor, per_newton: Tensor) -> TwistDrive:
         agents, drive = state.agent_properties, state.drive_properties
         grip = agents.capacity * per_newton / 2
         return TwistDrive(commanded, drive.acceleration * h, grip, drive.track, agents.radius.square() / 2)

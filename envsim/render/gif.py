@@ -4,7 +4,6 @@ import io
 import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from PIL import Image
@@ -14,15 +13,13 @@ from envsim.files import write_atomically
 MAX_FRAMES = 150  # longer episodes skip steps
 FRAME_MS, LAST_FRAME_MS = 40, 1200
 
-T = TypeVar("T")
-
 
 def shown_steps(count: int) -> list[int]:
     """Which of `count` frames a GIF shows: evenly spaced, and always the last."""
     return [*range(0, count - 1, math.ceil(count / MAX_FRAMES)), count - 1]
 
 
-def samples_of(frames: Sequence[T]) -> list[T]:
+def samples_of[T](frames: Sequence[T]) -> list[T]:
     """Enough to show all of an episode's colours."""
     return [frames[index] for index in (0, len(frames) // 2, -1)]
 

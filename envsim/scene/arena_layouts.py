@@ -75,7 +75,7 @@ class ArenaLayouts:
             def along(first: Tensor, last: Tensor) -> Tensor:
                 return torch.cat([first[None], last.expand(ROUTE_POINTS - 1, *first.shape)])
 
-            return Route(Vec(*map(along, start, end)))
+            return Route(Vec(*map(along, start, end, strict=True)))
 
         return state.replace(
             route=straight(pickup, state.goals.position[0]), approaches=straight(state.agents.position, pickup)

@@ -51,7 +51,7 @@ class MapLayouts:
     def replanned(self, state: State) -> State:
         """With routes for where the bodies are now."""
         places = (field.double().cpu().numpy() for field in (state.payload_pos, state.goal_pos, state.agent_pos))
-        routes, approaches = zip(*map(self._planner.routes, *places), strict=True)
+        routes, approaches = zip(*map(self._planner.routes, *places, strict=True), strict=True)
         return state.replace(
             route=Route(self._as_vec(np.stack(routes))), approaches=Route(self._as_vec(np.stack(approaches)))
         )

@@ -28,18 +28,18 @@ class Region(NamedTuple):
     def depth(self) -> float:
         return self.top - self.bottom
 
-    def scaled(self, factor: float) -> "Region":
+    def scaled(self, factor: float) -> Region:
         return Region(*(side * factor for side in self))
 
-    def grown(self, margin: float) -> "Region":
+    def grown(self, margin: float) -> Region:
         return Region(self.left - margin, self.right + margin, self.bottom - margin, self.top + margin)
 
-    def within(self, other: "Region") -> "Region":
+    def within(self, other: Region) -> Region:
         """Their overlap. If there is none, its width or depth is negative."""
         left, bottom = max(self.left, other.left), max(self.bottom, other.bottom)
         return Region(left, min(self.right, other.right), bottom, min(self.top, other.top))
 
-    def gap(self, other: "Region") -> float:
+    def gap(self, other: Region) -> float:
         overlap = self.within(other)
         return math.hypot(min(overlap.width, 0), min(overlap.depth, 0))
 

@@ -42,7 +42,7 @@ class Spawner:
             count, self._left = count - some, self._left - some
         return taken[0] if len(taken) == 1 else State.joined(taken)
 
-    def fork(self) -> "Spawner":
+    def fork(self) -> Spawner:
         """A spawner that goes on as this one would, and leaves it alone."""
         fork = copy.copy(self)
         fork._rngs = copy.deepcopy(self._rngs)

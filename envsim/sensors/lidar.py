@@ -63,7 +63,9 @@ class Faces(NamedTuple):
             return rank(1 / greatest(functools.reduce(torch.minimum, bounds)).view(torch.float32))
 
         rows = self.table[..., :-GAP].unbind()
-        bounds = [lines.direction.dot(gradient).view(torch.int32) for gradient in map(Vec, rows[::2], rows[1::2])]
+        bounds = [
+            lines.direction.dot(gradient).view(torch.int32) for gradient in map(Vec, rows[::2], rows[1::2], strict=True)
+        ]
         return hit(bounds), hit([bound ^ SIGN_BIT for bound in bounds])
 
 

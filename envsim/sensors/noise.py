@@ -28,7 +28,7 @@ class LidarErrors(NamedTuple):
     resolution: Tensor
 
     @staticmethod
-    def of(params: Params, state: State) -> "LidarErrors":
+    def of(params: Params, state: State) -> LidarErrors:
         agents, key = state.agent_properties, agent_keys(state)
         lost_below = ((agents.lidar_dropout - 0.5) * 2**24).int()
         rows = (materialise(row)[:, None] for row in (key, agents.lidar_noise / BYTES_STD, lost_below))

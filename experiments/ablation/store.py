@@ -31,7 +31,7 @@ class Code:
     evaluation: str
 
     @staticmethod
-    def of(source: Source, tree: SourceTree) -> "Code":
+    def of(source: Source, tree: SourceTree) -> Code:
         if isinstance(source, Config):
             return Code(training_code(source, tree), tree.digest(evaluate.__module__, NetworkPolicy.__module__))
         return Code(None, tree.digest(evaluate.__module__, type(scripted_policy(source)).__module__))

@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
             return 1
 
 
-def _lead(args: argparse.Namespace, config: Config, target: Run | None, trainer: "Trainer", began: float) -> int:
+def _lead(args: argparse.Namespace, config: Config, target: Run | None, trainer: Trainer, began: float) -> int:
     from experiments.precompiling import compiling_networks
     from experiments.rendering import render
     from experiments.training import train

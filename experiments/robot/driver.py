@@ -76,7 +76,7 @@ class Driver:
         self.stop()
         pickup, goal = _numbers("pickup", pickup, 2), _numbers("goal", goal, 2)
         sides = None if box is None else _numbers("box", box, 2)
-        if not np.isfinite([pickup, goal]).all():
+        if not np.isfinite([*pickup, *goal]).all():
             raise InputError("pickup and goal must be finite")
         if not 0 < tolerance < math.inf or not (sides is None or ((sides > 0) & (sides < math.inf)).all()):
             raise InputError("tolerance and the sides of the box must be above 0 m")

@@ -33,7 +33,7 @@ class Routes:
         start = torch.where(to_goal < task.goal.radius + side / cells, to_goal, UNREACHED)
         self._cost = _spread(*(rows.T.reshape(-1, cells, cells) for rows in (start, pace * side / (cells - 1))))
 
-    def replace(self, envs: Tensor, fresh: "Routes") -> None:
+    def replace(self, envs: Tensor, fresh: Routes) -> None:
         self._cost[envs] = fresh._cost
 
     def course(self, envs: Tensor, position: Vec) -> Vec:

@@ -59,7 +59,7 @@ class Job:
     useful_share: float  # of an agent's force
 
     @staticmethod
-    def of(task: Task, by_sensors: bool) -> "Job":
+    def of(task: Task, by_sensors: bool) -> Job:
         payload, regions = task.payload, plan_regions(task)
         mass = max(payload.mass_range(outline)[1] for outline in payload.outlines)
         width = min(outline.width * payload.size_range(outline)[0] for outline in payload.outlines)

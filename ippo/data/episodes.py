@@ -29,7 +29,7 @@ class Endings(NamedTuple):
     final_states: Sequence[State]
 
     @staticmethod
-    def of(steps: Sequence[Ending]) -> "Endings":
+    def of(steps: Sequence[Ending]) -> Endings:
         terminated, truncated, states = zip(*steps, strict=True)
         return Endings(torch.stack(terminated), torch.stack(truncated), states)
 

@@ -51,13 +51,13 @@ class Readings(NamedTuple):
     scan: Scan
 
     @staticmethod
-    def of(pose: Tensor, twist: Tensor, scan_pose: Tensor, route: Tensor, approach: Tensor, scan: Scan) -> "Readings":
+    def of(pose: Tensor, twist: Tensor, scan_pose: Tensor, route: Tensor, approach: Tensor, scan: Scan) -> Readings:
         """From the observation terms of those names, each [numbers, ...]."""
         way, own_way = (Vec(*points.chunk(2)) for points in (route, approach))
         return Readings(Vec(*pose[:2]), pose[2], Vec(*twist), Vec(*scan_pose[:2]), scan_pose[2], way, own_way, scan)
 
     @staticmethod
-    def observed(task: Task, obs: Tensor) -> "Readings":
+    def observed(task: Task, obs: Tensor) -> Readings:
         fields = {name: obs[..., place].movedim(-1, 0) for name, place in observation_layout(task).items()}
         scan = Scan(fields["ranges"], 0.0, 2 * math.pi / task.lidar.rays, 0.0, task.lidar.range * (1 - 1e-6))
         return Readings.of(

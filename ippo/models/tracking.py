@@ -57,7 +57,7 @@ class Gaze(NamedTuple):
         return torch.stack([*self.focus, *self.direction, self.is_clear])
 
     @staticmethod
-    def from_rows(rows: Tensor) -> "Gaze":
+    def from_rows(rows: Tensor) -> Gaze:
         return Gaze(Vec(*rows[:2]), Vec(*rows[2:4]), rows[4])
 
 

@@ -60,7 +60,7 @@ def test_the_detector_learns_beside_either_learner(learner):
     trainer = small_trainer(task | {"learner": learner})
     before = [weights.clone() for weights in trainer.actor.detector.parameters()]
     trainer.iterate()
-    assert not any(map(torch.equal, before, trainer.actor.detector.parameters()))
+    assert not any(map(torch.equal, before, trainer.actor.detector.parameters(), strict=True))
 
 
 @pytest.mark.parametrize("changes", [{"learner": "maddpg"}, {"network.history": 2}, {"task.observation.charge": True}])
