@@ -66,7 +66,7 @@ NEEDS = {
     "lidar.field_of_view": _TWIST,
     "lidar.teammate_radius": Need(
         "a lidar with lidar.sees_agents",
-        ("observation.kind", "lidar.sees_agents"),
+        ("lidar.sees_agents", "observation.kind"),
         lambda task: task.observation.has_lidar and task.lidar.sees_agents,
     ).or_off,
     "lidar.rate": _LIDAR.or_off,

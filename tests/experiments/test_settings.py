@@ -350,7 +350,8 @@ def test_a_stored_mix_opens_whatever_it_lists():
 @pytest.mark.parametrize("preset", documents.preset_names(PRESETS))
 def test_naming_another_task_keeps_the_method(preset):
     own, moved = load_config(preset), load_config(preset, {"task": "floor"})
-    assert moved.task == changed(load_task("floor"), {"observation": to_plain(own.task.observation)})
+    sensors = {key: getattr(own.task.lidar, key) for key in ("rays", "range", "sees_walls")}
+    assert moved.task == changed(load_task("floor"), {"observation": to_plain(own.task.observation), "lidar": sensors})
     assert changed(moved, {"task": to_plain(own.task)}) == own
 
 

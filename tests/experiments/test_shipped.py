@@ -1,4 +1,3 @@
-import dataclasses
 import json
 from pathlib import Path
 
@@ -16,13 +15,13 @@ from ippo import load_policy
 from ippo.io import checkpoints
 
 
-@pytest.mark.parametrize("name", ["generalist", "navigator"])
+@pytest.mark.parametrize("name", ["generalist", "navigator", "turtlebot3"])
 def test_a_shipped_policy_is_small_decentralised_and_of_its_preset(name):
     actor, config = load_policy(name.upper()), load_config(name)
     assert (checkpoints.SHIPPED / f"{name}.pt").stat().st_size < 2e6
-    assert actor.task == config.task
-    assert actor.network == dataclasses.replace(config.network, critic="local")  # DAgger trains no critic
-    assert not actor.network.reads_team and actor.observation_size == {"generalist": 78, "navigator": 150}[name]
+    assert (actor.task, actor.network) == (config.task, config.network)
+    assert not actor.network.reads_team
+    assert actor.observation_size == {"generalist": 78, "navigator": 150, "turtlebot3": 498}[name]
 
 
 @pytest.mark.parametrize("name", ["generalist", "navigator"])

@@ -54,6 +54,7 @@ def test_a_force_drives_a_disc_along_a_wall_and_not_through_it():
     assert drive(env, (1, -1), 60).final_state.agent_pos[0, 0].tolist() == pytest.approx([1.4, -1.9], abs=0.03)
 
 
+@pytest.mark.slow
 def test_a_payload_is_stopped_by_a_wall_and_by_a_post_that_meets_its_face(tmp_path):
     path = write_rooms(tmp_path, 6, 4, [(3, 1.95, 3.05, 2.0)])
     changes = {"map": path, "payload": {"shape": "square", "size": 0.6, "friction": 0, "turns": False, "angle": 0}}
@@ -76,6 +77,7 @@ def test_bodies_start_on_the_floor_and_routes_keep_off_the_walls(seed):
             assert own.distance(walls) > 0.06 and math.dist(own.coords[0], state.agent_pos[env, agent]) < 1e-5
 
 
+@pytest.mark.slow
 def test_the_teacher_leaves_a_dead_end_by_its_route(tmp_path):
     path = write_rooms(tmp_path, 6, 4, [(2, 1, 2.1, 3), (0.8, 1, 2, 1.1), (0.8, 2.9, 2, 3)])
     regions = {"agents": {"x": 1.7, "y": 2}, "payload": {"x": 3.5, "y": 2}, "goal": {"x": 5, "y": 2}}

@@ -40,7 +40,7 @@ from tests.experiments.commands import TINY
         ("eval teacher --safe --task.observation.kind full_state", "needs a lidar"),
         ("train --ppo.iterations 1.000", "ambiguous"),
         ("train --task.payload.mass 5 --task.payload.density 40", "no payload.density"),
-        ("train --config generalist --task.agents.count 9", "sets env groups 1 and 2 of the mix apart"),
+        ("train --config generalist --task.agents.count 9", "sets env groups 1 and 4 of the mix apart"),
         ("eval teacher --sample", "'teacher' is scripted"),
         ("eval teacher --task.reward.energy 0", "the paper's reward"),
         ("eval teacher --agents 2 --task.agents.count 4", "give one"),

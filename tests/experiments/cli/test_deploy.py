@@ -28,14 +28,14 @@ def planned(popt, monkeypatch):
             seen.rate = rate
             return Team(MEASURED_TEAM, "")
 
-        def evaluate(task, policy, episodes, seed, device):
+        def evaluate(task, policy, episodes, seed, device, simulator):
             seen.task, success = task, ruled_success if seen.rate is None else 1.0
             interval = wilson_interval(round(success * episodes), episodes)
             return Evaluation(task.agents.count, episodes, seed, success, interval, 100, 100, 0)
 
         monkeypatch.setattr(deploy, "by_trial", by_trial)
         monkeypatch.setattr(deploy, "evaluate", evaluate)
-        monkeypatch.setattr(deploy, "render", lambda *_: None)
+        monkeypatch.setattr(deploy, "render", lambda *_, simulator: None)
         seen.report = json.loads(popt("deploy", "--json", *shlex.split(options)).out)
         return seen
 
@@ -82,7 +82,7 @@ def test_the_rule_is_overruled_even_if_its_team_falls_just_short(planned):
 def lucky_search(monkeypatch):
     """Teams of 3 or more deliver every layout of the search, but it takes 5 to deliver those of the report."""
 
-    def play_many(task, policy, episodes, seed, *_):
+    def play_many(task, policy, episodes, seed, *_, simulator):
         share = 1 if task.agents.count >= (5 if seed == 0 else 3) else 0.65
         return Episodes(torch.arange(episodes) < share * episodes, *torch.ones(2, episodes), torch.ones(episodes, 4), 0)
 

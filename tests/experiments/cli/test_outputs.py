@@ -10,7 +10,7 @@ from experiments.bench.figure import Figure
 def timings(monkeypatch):
     """Stands in for `bench --sizes`, and grows with each call."""
     calls = []
-    monkeypatch.setattr("experiments.bench.simulator.all_sizes", lambda: calls.append(1) or [Figure("step", 1, "s")])
+    monkeypatch.setattr("experiments.bench.simulator.all_sizes", lambda _: calls.append(1) or [Figure("step", 1, "s")])
     return calls
 
 
