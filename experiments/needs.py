@@ -44,13 +44,16 @@ _REWARD = _learner("ppo", "maddpg", "vdn")
 _REPLAY = _learner(*IMITATING, "maddpg", "vdn")
 _GNN = Need("network.encoder gnn", ("network.encoder",), lambda recipe: recipe.network.encoder == "gnn")
 _GRAPH = Need("a consensus.graph", ("consensus.graph",), lambda recipe: recipe.consensus.graph != "none")
+_INPUTS = "task.observation.kind", "task.agents.drive"  # a twist drive's policy has inputs of its own
 _LIDAR = Need(
-    "a task.observation.kind with a lidar", ("task.observation.kind",), lambda recipe: recipe.task.observation.has_lidar
+    "a task.observation.kind with a lidar, and no twist drive",
+    _INPUTS,
+    lambda recipe: recipe.task.observation.has_lidar and not recipe.task.has_twist_drive,
 )
 _GOAL = Need(
-    "task.observation.kind popt or neighbours",
-    ("task.observation.kind",),
-    lambda recipe: recipe.task.observation.kind in ("popt", "neighbours"),
+    "task.observation.kind popt or neighbours, and no twist drive",
+    _INPUTS,
+    lambda recipe: recipe.task.observation.kind in ("popt", "neighbours") and not recipe.task.has_twist_drive,
 )
 
 _PHANTOMS = Need(
@@ -70,20 +73,20 @@ NEEDS = {
     "teacher": IMITATION,
     "network.goal_frame": _GOAL.or_off,
     "network.absolute_pose": Need(
-        "task.observation.kind popt or neighbours, and network.goal_frame",
-        ("task.observation.kind", "network.goal_frame"),
+        "task.observation.kind popt or neighbours, network.goal_frame, and no twist drive",
+        (*_INPUTS, "network.goal_frame"),
         lambda recipe: _GOAL.is_met(recipe) and recipe.network.goal_frame,
     ),
     "network.scan_summary": _LIDAR.or_off,
     "network.scan_detail": _LIDAR.or_off,
     "network.scan_segments": Need(
-        "network.scan_detail, and a lidar without task.observation.ray_classes",
-        ("network.scan_detail", "task.observation.kind", "task.observation.ray_classes"),
+        "network.scan_detail, a lidar without task.observation.ray_classes, and no twist drive",
+        ("network.scan_detail", *_INPUTS, "task.observation.ray_classes"),
         lambda recipe: recipe.network.scan_detail and _LIDAR.is_met(recipe) and not recipe.task.observation.ray_classes,
     ).or_off,
     "network.scan_flatness": Need(
-        "a task.observation.kind with a lidar, and network.scan_summary without network.scan_detail",
-        ("task.observation.kind", "network.scan_summary", "network.scan_detail"),
+        "a task.observation.kind with a lidar, network.scan_summary without network.scan_detail, and no twist drive",
+        (*_INPUTS, "network.scan_summary", "network.scan_detail"),
         lambda recipe: _LIDAR.is_met(recipe) and recipe.network.scan_summary and not recipe.network.scan_detail,
     ).or_off,
     "aids.lidar_noise": _noisier("noise").or_off,

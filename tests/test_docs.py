@@ -1,8 +1,10 @@
 """The docs' examples run, and what is generated is current."""
 
+import math
 import re
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -14,6 +16,8 @@ from experiments.cli.parser import main
 from experiments.config import Config, load_config
 from experiments.reference import settings_page
 from tests.envsim.terms.test_rewards import NEW_TERM
+from tests.maps import OFFICE
+from tests.robots import GOAL, Office
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -81,6 +85,18 @@ def test_the_control_loop_delivers():
         assert "torch" not in example
         exec(example, {"robot": robot})
     assert robot.delivered
+
+
+@pytest.mark.slow
+def test_the_example_of_the_driver_runs_to_its_end():
+    assert main(["export", "turtlebot3"]) == 0
+    for name, copy in ("map.yaml", "lab.yaml"), ("map.pgm", "map.pgm"):
+        shutil.copy(Path(OFFICE).with_name(name), copy)
+    office = Office(changes={"payload.mass": 1}, agents=[(-1.9, 0.2)])
+    sensors = {name: lambda k=k: office.sensors(0)[k] for k, name in enumerate(["ranges", "pose", "twist"])}
+    (example,) = blocks("robots.md", "python")
+    exec(example, {"robot": SimpleNamespace(drive=lambda *command: office.step([command]), **sensors)})
+    assert math.dist(office.box, GOAL) < 0.3
 
 
 def test_the_yaml_examples_load():

@@ -35,6 +35,7 @@ def figures(device: torch.device, baseline: Path | None = None) -> Iterator[Figu
         steps = {"vmas": _vmas_step(actions), "paper": _our_step("paper", {}, actions)}
         steps["noisy"] = _our_step("paper", NOISY, actions)
         steps |= {name: _our_step("floor", changes, actions) for name, changes in HARDER.items()}
+        steps["map"] = _our_step("floor", {"map": "generated"}, actions)
         with contextlib.ExitStack() as stack:
             timers: dict[str, Callable[[], float]] = {
                 name: functools.partial(time_round, step) for name, step in steps.items()
@@ -47,6 +48,7 @@ def figures(device: torch.device, baseline: Path | None = None) -> Iterator[Figu
         for name in HARDER:
             peer, theirs = ("the baseline", rates[f"earlier {name}"]) if baseline else ("paper", rates["paper"])
             yield Figure(f"  {name}", rates[name], "agent-steps/s", peer, theirs)
+        yield Figure("  floor on a map", rates["map"], "agent-steps/s", "floor", rates["floor"])
     actions = _random_actions(1, 1, device)
     rates = calls_per_second({"eager": _our_step("paper", {}, actions, False), "vmas": _vmas_step(actions)})
     yield Figure("eager step of paper, 1 agent x 1 env", rates["eager"], "agent-steps/s", "VMAS", rates["vmas"])

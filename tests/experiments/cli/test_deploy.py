@@ -82,7 +82,7 @@ def test_the_rule_is_overruled_even_if_its_team_falls_just_short(planned):
 def lucky_search(monkeypatch):
     """Teams of 3 or more deliver every layout of the search, but it takes 5 to deliver those of the report."""
 
-    def play_many(task, policy, episodes, seed, *_, simulator):
+    def play_many(task, policy, episodes, seed, *_, **__):
         share = 1 if task.agents.count >= (5 if seed == 0 else 3) else 0.65
         return Episodes(torch.arange(episodes) < share * episodes, *torch.ones(2, episodes), torch.ones(episodes, 4), 0)
 

@@ -63,7 +63,10 @@ def test_the_detector_learns_beside_either_learner(learner):
     assert not any(map(torch.equal, before, trainer.actor.detector.parameters(), strict=True))
 
 
-@pytest.mark.parametrize("changes", [{"learner": "maddpg"}, {"network.history": 2}, {"task.observation.charge": True}])
+@pytest.mark.parametrize(
+    "changes",
+    [{"learner": "maddpg"}, {"network.history": 2}, {"task.observation.charge": True}, {"network.scan_detail": True}],
+)
 def test_what_a_robots_policy_would_ignore_is_refused(changes):
     with pytest.raises(InputError, match="twist drive"):
         load_config("default", {"task": "turtlebot3"} | changes)
