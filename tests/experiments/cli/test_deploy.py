@@ -88,7 +88,7 @@ def lucky_search(monkeypatch):
 
     monkeypatch.setattr("heuristics.sizing.trials.play_many", play_many)
     monkeypatch.setattr("experiments.evaluation.play_many", play_many)
-    monkeypatch.setattr(deploy, "render", lambda *_: None)
+    monkeypatch.setattr(deploy, "render", lambda *_, simulator: None)
     return "deploy", "teacher", "--episodes", 20, "--rate", 0.9
 
 
