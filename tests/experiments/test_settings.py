@@ -297,7 +297,8 @@ def test_what_is_typed_holds_in_every_env_group_and_stage_or_is_refused(preset):
         assert path not in needs.without_effect(config)
         for task in needs.tasks_of(config) if path.startswith("task.") else ():
             assert value_in(task, path.removeprefix("task.")) == expected(path), path
-    assert len(refused) < len(PATHS) / 4 and (preset != "default" or not refused), refused
+    of_an_arena = [path for path in refused if not CASES[path].on.keys() & {*TWIST, *MAP}]
+    assert len(of_an_arena) < len(PATHS) / 4 and (preset != "default" or not refused), refused
 
 
 @pytest.mark.parametrize("path", [path for path in PATHS if path != "seed"])

@@ -21,12 +21,13 @@ PLAY = """
 import json, torch
 from envsim import make_env
 from envsim.config.task import Reward
-from ippo.data.episodes import episode_means, episode_totals
+from ippo.data.episodes import Endings, episode_means, episode_totals
 
 off = {f"reward.{name}": 0 for name in Reward().weights if name != "eastwards"}
 env = make_env("paper", 1, 1, compile=False, changes={**off, "reward.eastwards": 7, "max_steps": 1})
 x, step = env.reset()[0, 0, 2], env.step(torch.ones(1, 1, 2))
-logged = episode_means(episode_totals([(step.truncated, step.final_state)])[None], env.task.reward, 1)
+endings = Endings.of([(step.terminated, step.truncated, step.final_state)])
+logged = episode_means(episode_totals(endings)[None], env.task.reward, 1)
 print(json.dumps({
     "default": Reward().eastwards,
     "help": Reward.__pydantic_fields__["eastwards"].description,
