@@ -5,6 +5,8 @@ import hypothesis
 import pytest
 import torch
 
+from experiments.cli.parser import main
+
 hypothesis.settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
 hypothesis.settings.load_profile("quick")
 
@@ -27,3 +29,11 @@ def own_environment():
     """A failed build leaves a variable behind, which would make every later test run eagerly."""
     with mock.patch.dict(os.environ):
         yield
+
+
+@pytest.fixture(scope="session")
+def exported(tmp_path_factory):
+    """The shipped turtlebot3, as ONNX."""
+    path = tmp_path_factory.mktemp("exported") / "policy.onnx"
+    assert main(["export", "turtlebot3", "--out", str(path)]) == 0
+    return path

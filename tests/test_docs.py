@@ -88,8 +88,8 @@ def test_the_control_loop_delivers():
 
 
 @pytest.mark.slow
-def test_the_example_of_the_driver_runs_to_its_end():
-    assert main(["export", "turtlebot3"]) == 0
+def test_the_example_of_the_driver_runs_to_its_end(exported):
+    shutil.copy(exported, "policy.onnx")
     for name, copy in ("map.yaml", "lab.yaml"), ("map.pgm", "map.pgm"):
         shutil.copy(Path(OFFICE).with_name(name), copy)
     office = Office(changes={"payload.mass": 1}, agents=[(-1.9, 0.2)])

@@ -28,23 +28,23 @@ READ_PARTS = (
 class Manner(NamedTuple):
     """Tuned by the cross-entropy method, with teams of 4 and 6 TurtleBot3s in generated buildings."""
 
-    cone: Any = 0.55  # rad to either side of straight behind, within which an agent pushes
-    blend: Any = 0.53  # rad over which circling gives way to pushing
-    centring: Any = 0.99  # of a pusher, towards the line through the payload's centre
-    leaning: Any = 0.77  # of a pusher, into the face that it touches
-    touch: Any = 0.15  # m from the face at which that begins
-    orbit: Any = 0.07  # m between a circling agent and the payload
-    orbit_in_front: Any = 0.07  # m more, where the payload is coming its way
-    closing: Any = 0.3  # m off the orbit at which it heads back at 45 degrees
-    steepest: Any = 3.47  # slope at which it heads for the orbit from afar
-    teammate_gap: Any = 0.07  # m within which it gives way to a teammate
-    sidestep: Any = 0.93  # round a teammate in its way
-    queue_sidestep: Any = 0.52  # the same, behind the payload
-    wall_gap: Any = 0.06  # m within which it turns along a wall
-    wall_repulsion: Any = 0.32
-    steering: Any = 3.0  # rad/s per rad off its way
-    turning_first: Any = 0.12  # the cosine of that angle at which it stops to turn
-    reversing: Any = 0.3  # share of the top speed
+    cone: float = 0.55  # rad to either side of straight behind, within which an agent pushes
+    blend: float = 0.53  # rad over which circling gives way to pushing
+    centring: float = 0.99  # of a pusher, towards the line through the payload's centre
+    leaning: float = 0.77  # of a pusher, into the face that it touches
+    touch: float = 0.15  # m from the face at which that begins
+    orbit: float = 0.07  # m between a circling agent and the payload
+    orbit_in_front: float = 0.07  # m more, where the payload is coming its way
+    closing: float = 0.3  # m off the orbit at which it heads back at 45 degrees
+    steepest: float = 3.47  # slope at which it heads for the orbit from afar
+    teammate_gap: float = 0.07  # m within which it gives way to a teammate
+    sidestep: float = 0.93  # round a teammate in its way
+    queue_sidestep: float = 0.52  # the same, behind the payload
+    wall_gap: float = 0.06  # m within which it turns along a wall
+    wall_repulsion: float = 0.32
+    steering: float = 3.0  # rad/s per rad off its way
+    turning_first: float = 0.12  # the cosine of that angle at which it stops to turn
+    reversing: float = 0.3  # share of the top speed
 
 
 class Escort(Policy):
