@@ -94,7 +94,7 @@ $(ONNX_READY): $(READY)
 	@touch $@
 
 $(DEV_READY): $(READY)
-	@$(BIN)/python $(PIP) --editable '.[dev,mujoco,onnx,pettingzoo]' >&2
+	@$(BIN)/python $(PIP) --editable '.[dev,mujoco,onnx,pettingzoo,sb3,torchrl,video]' >&2
 	@touch $@
 
 # BenchMARL brings its own versions of torch's companions, so it lives apart.

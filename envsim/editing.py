@@ -9,14 +9,14 @@ from torch import Tensor
 
 from envsim.config.layers import displacing, refuse, unmet
 from envsim.config.needs import DISPLACES, NEEDS
-from envsim.config.schema import changed, suggest
+from envsim.config.schema import changed
 from envsim.config.task import Arena, Task
-from envsim.errors import InputError
+from envsim.errors import InputError, suggest
 from envsim.geometry.bodies import gaps_between_discs
 from envsim.geometry.floor_plan import Walls
 from envsim.geometry.vec import Vec
 from envsim.state import FIELDS, State
-from envsim.terms.observations import observation_layout
+from envsim.terms.observations import built_in_widths
 from envsim.world import StaticConfig
 
 PLACES = "agent_pos", "payload_pos", "goal_pos"
@@ -87,7 +87,7 @@ def fit(task: Task, state: State) -> tuple[Task, StaticConfig]:
     if changes:
         task = changed(task, displacing(changes, DISPLACES))
         refuse({setting: need for setting, need in unmet(NEEDS, task).items() if setting in changes})
-    config = StaticConfig.of(task, tuple(observation_layout(task)))
+    config = StaticConfig.of(task, tuple(built_in_widths(task)))
     if config.obstacles_far_apart and not _far_apart(state):
         config = dataclasses.replace(config, obstacles_far_apart=False)
     return task, config

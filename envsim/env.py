@@ -1,6 +1,7 @@
 """The batched env: a thin shell that holds the state between calls of the pure step."""
 
 import copy
+import dataclasses
 import functools
 import numbers
 from collections.abc import Callable, Mapping
@@ -27,9 +28,13 @@ from envsim.scene.spawning import Spawner
 from envsim.scene.walls import plan_of, walls_of
 from envsim.sensors.scan_rate import with_scan
 from envsim.state import State
-from envsim.stepper import Stepper
+from envsim.steppers.compiled import Stepper
+from envsim.steppers.differentiable import DifferentiableStepper
+from envsim.steppers.eager_terms import stepper_for
+from envsim.steppers.faults import SpareUsedTwiceError
 from envsim.terms.extras import NO_EXTRAS, Extras
-from envsim.terms.observations import observation_layout, observation_size
+from envsim.terms.observations import built_in_widths, observation_layout, observation_size
+from envsim.terms.own import own_terms
 from envsim.world import StaticConfig, World
 
 
@@ -59,7 +64,7 @@ class Env:
     """Many copies of one task. Finished envs reset themselves. No tensor that it returns is ever overwritten.
 
     Every env holds a spare layout, so that a reset is a masked copy. The spares that were used are replaced as often
-    as the shortest possible episode, so none is used twice.
+    as the shortest possible delivery, and also whenever a user's termination would otherwise use one twice.
     """
 
     def __init__(
@@ -71,6 +76,7 @@ class Env:
         compile: Mode = True,
         disturbances: Disturbances = UNDISTURBED,
         extras: Extras = NO_EXTRAS,
+        differentiable: bool = False,
     ) -> None:
         if not isinstance(num_envs, numbers.Integral) or num_envs < 1:
             raise InputError(f"num_envs must be a whole number of at least 1, not {num_envs!r}")
@@ -79,13 +85,17 @@ class Env:
         self.num_agents: int = task.agents.count
         self.observation_size: int = observation_size(task)
         self.device: torch.device = usable_device(device)
-        self.compile_mode: Mode = compile
+        self.compile_mode: Mode = False if differentiable else compile
+        self.differentiable: bool = differentiable
         self._disturbances: Disturbances = disturbances
-        self._extras: Extras = extras
-        self._check_memory(eager=not compile)
-        extras.check(task)
+        self._check_memory(eager=not self.compile_mode)
+        own = *own_terms(task), *extras.terms(task)
+        # In the order of `State.reward_sums`.
+        self.reward_weights: dict[str, float] = task.reward.weights | {
+            t.name: t.weight for t in own if t.kind == "reward"
+        }
         _keep_heap_warm()
-        self._spawner: Spawner = Spawner(task, num_envs, seed, self.device, disturbances)
+        self._spawner: Spawner = Spawner(task, num_envs, seed, self.device, disturbances, len(self.reward_weights))
         self.arena: Arena = self._spawner.layouts.arena  # random obstacles may have grown it
         self._walls: Walls | None = walls_of(self.grid, task.lidar.range, self.device) if task.map else None
         self._friction_scale: float = 1.0
@@ -94,7 +104,8 @@ class Env:
         self._spare: State | None = None
         self._steps_to_refill: int = 0
         self._edits: int | None = None  # to the state, in place, that are known. None until it is handed out
-        self._as_made: tuple[Task, StaticConfig] = task, StaticConfig.of(task, tuple(observation_layout(task)))
+        config = dataclasses.replace(StaticConfig.of(task, tuple(built_in_widths(task))), own_terms=own)
+        self._as_made: tuple[Task, StaticConfig] = task, config
         self._specialise(*self._as_made)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -130,6 +141,10 @@ class Env:
     @property
     def floor_plan(self) -> FloorPlan:
         return self._walls.plan if self._walls else plan_of(self.grid, self.device)
+
+    def example_state(self) -> State:
+        """Of one env. Those to come stay as they would have been."""
+        return self._spawner.fork().take(1)
 
     def set_friction_scale(self, scale: float) -> None:
         """Scales the floor's friction from the next step on, for a curriculum."""
@@ -173,22 +188,30 @@ class Env:
         """What the agents see in the present state, or in any number of envs' states that this env has been in."""
         if state is not None and _layout(state) != _layout(self._current()):
             raise InputError("that state is of another task, team or device")
-        return _observe(self._ready(), self.world, self.task, self._extras, state or self.state)
+        return _observe(self._ready(), self.world, state or self.state)
 
     def step(self, actions: Tensor) -> Step:
         """Applies actions [envs, agents, 2]. Values beyond the task's limit are clipped."""
         stepper, actions = self._ready(), self._checked(actions)
         before, spare = self._current(), self._spare if self._spare and self._steps_to_refill else self._refill()
-        scored, after, obs = stepper(self.world, before, actions, spare)
+        try:
+            scored, after, obs = stepper(self.world, before, actions, spare)
+        except SpareUsedTwiceError:
+            scored, after, obs = stepper(self.world, before, actions, self._refill())
         self._state, self._edits, self._steps_to_refill = after, None, self._steps_to_refill - 1
         return Step(
-            self._extras.observed(self.task, obs.permute(2, 0, 1), after),
-            self._extras.rewarded(scored.reward.t(), before, scored.state),
+            obs.permute(2, 0, 1),
+            scored.reward.t(),
             scored.terminated,
             scored.truncated,
             scored.state,
-            functools.partial(_observe, stepper, self.world, self.task, self._extras),
+            functools.partial(_observe, stepper, self.world),
         )
+
+    def detach(self) -> None:
+        """Cuts a differentiable env's state off from the steps so far, as truncated backpropagation needs."""
+        self._state = State({name: rows.detach() for name, rows in self._current().tensors.items()}, self.state.shapes)
+        self._edits = None
 
     def state_dict(self) -> dict[str, Any]:
         """Everything that decides what happens next, as tensors and plain values."""
@@ -202,10 +225,16 @@ class Env:
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
         example = self._spawner.take(self.num_envs)
         self._spare = None
-        self._adopt(example.from_dict(saved["state"]))
-        self._spare = saved["spare"] and example.from_dict(saved["spare"])
+        self._adopt(example.from_dict(self._with_every_tally(saved["state"])))
+        self._spare = saved["spare"] and example.from_dict(self._with_every_tally(saved["spare"]))
         self._steps_to_refill = saved["steps_to_refill"]
         self._spawner.load_state_dict(saved["spawner"])
+
+    def _with_every_tally(self, saved: Mapping[str, Any]) -> dict[str, Any]:
+        """Some stored runs have none for the reward of `Extras`."""
+        sums = saved["returns"]["sums"]
+        missing = sums.new_zeros(max(0, len(self.reward_weights) - len(sums)), sums.shape[1])
+        return {**saved, "returns": {"sums": torch.cat([sums, missing])}}
 
     def _current(self) -> State:
         if self._state is None:
@@ -214,7 +243,8 @@ class Env:
 
     def _adopt(self, state: State) -> None:
         """Takes on a state from outside the step."""
-        self._specialise(*editing.fit(self._solved_task, state))
+        task, config = editing.fit(self._solved_task, state)
+        self._specialise(task, dataclasses.replace(config, own_terms=self.world.config.own_terms))
         self._state, self._spare, self._edits = state, None, in_place_edits(state.tensors.values())
 
     def _specialise(self, task: Task, config: StaticConfig) -> None:
@@ -251,14 +281,17 @@ class Env:
         return self._stepper
 
     def _make_stepper(self) -> Stepper:
-        return Stepper(self.world.config, self.state, self.compile_mode)
+        if self.differentiable:
+            return DifferentiableStepper(self.world.config, self.state, observation_layout(self.task).get("ranges"))
+        return stepper_for(self.world, self.state, self.compile_mode)
 
     def _refill(self) -> State:
         if self._spare is None:
             self._spare = self._spawner.take(self.num_envs)
         elif len(used := at_least(self.state.episode.key == self._spare.episode.key)):
             self._spare = self._spare.scatter(used, self._spawner.take(len(used)))
-        self._steps_to_refill = self._spawner.layouts.shortest_episode
+        cannot_step_again = self.task.termination.own and self.device.type == "cuda"  # it hears of a fault too late
+        self._steps_to_refill = 1 if cannot_step_again else self._spawner.layouts.shortest_episode
         return self._spare
 
     def _checked(self, actions: Tensor) -> Tensor:
@@ -268,7 +301,7 @@ class Env:
         if actions.shape != (self.num_envs, self.num_agents, 2):
             expected = [self.num_envs, self.num_agents, 2]
             raise InputError(f"actions must have shape [envs, agents, 2] = {expected}, not {list(actions.shape)}")
-        return (actions.detach() if actions.requires_grad else actions).contiguous()
+        return (actions.detach() if actions.requires_grad and not self.differentiable else actions).contiguous()
 
     def _check_memory(self, eager: bool) -> None:
         needed = step_bytes(self.task, self.num_envs, self._disturbances.phantoms, eager)
@@ -284,14 +317,16 @@ def make_env(
     compile: Mode = True,
     changes: Mapping[str, Any] | None = None,
     extras: Extras = NO_EXTRAS,
+    differentiable: bool = False,
 ) -> Env:
     """An env of a preset, a YAML file, a mapping or a Task, with `changes` such as {"payload.mass": 5}."""
     team = {} if num_agents is None else {"agents.count": num_agents}
-    return Env(load_task(task, {**(changes or {}), **team}), num_envs, seed, device, compile, extras=extras)
+    chosen = load_task(task, {**(changes or {}), **team})
+    return Env(chosen, num_envs, seed, device, compile, extras=extras, differentiable=differentiable)
 
 
-def _observe(stepper: Stepper, world: World, task: Task, extras: Extras, state: State) -> Tensor:
-    return extras.observed(task, stepper.observe(world, state).permute(2, 0, 1), state)
+def _observe(stepper: Stepper, world: World, state: State) -> Tensor:
+    return stepper.observe(world, state).permute(2, 0, 1)
 
 
 def _layout(state: State) -> list[tuple]:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from envsim.compile.compiled import Mode
+from envsim.compile.hints import never
 from envsim.config.task import Task
 from envsim.env import Env, Step
 from envsim.physics.collisions import count_collisions as collisions_in
@@ -40,13 +41,14 @@ class Episodes(NamedTuple):
 
 
 @torch.no_grad()
-def play(env: Env, policy: Policy, count_collisions: bool = False) -> Episodes:
+def play(env: Env, policy: Policy, count_collisions: bool = False, seed: int | None = None) -> Episodes:
     """Resets the env, and plays only the first episode of each, to its end, so short ones count no more than long."""
     policy.check(env.task)
-    obs, hits = env.reset(), torch.zeros(env.num_envs, device=env.device)
+    obs, hits = env.reset(seed), torch.zeros(env.num_envs, device=env.device)
     ends = State({name: env.state.tensor(name).clone() for name in ("episode", "returns")}, env.state.shapes)
     for move in _moves(env, policy, obs):
-        for name, rows in ends.tensors.items():
+        some_ended = not never(lambda: move.step.terminated | move.step.truncated)  # noqa: B023
+        for name, rows in ends.tensors.items() if some_ended else ():
             rows[..., move.ids] = torch.where(move.playing, move.step.final_state.tensor(name), rows[..., move.ids])
         if count_collisions:
             hits[move.ids] += torch.where(move.playing, collisions_in(env.world, move.before, move.actions), 0.0)

@@ -15,7 +15,9 @@ from envsim.env import make_env
 from envsim.episodes import Frame
 from envsim.errors import InputError
 from envsim.render.drawing import Painter
-from envsim.spaces import observation_space
+from envsim.spaces import ANY_NUMBER, observation_space
+from envsim.state import State
+from envsim.summaries import global_state, progress
 
 PICTURE_WIDTH = 560  # pixels
 
@@ -41,7 +43,9 @@ class PushEnv(ParallelEnv):
         self._bounds = observation_space(self._env)
         self.observation_spaces = {name: copy.deepcopy(self._bounds) for name in self.possible_agents}
         self.action_spaces = {name: Box(-1, 1, (2,), np.float32) for name in self.possible_agents}
+        self.state_space = Box(*ANY_NUMBER, global_state(self._env.example_state()).shape[1:], np.float32)
         self._frames: list[Frame] = []
+        self._state: State | None = None  # unlike the env's, it stays at an episode's end
         self._painter: Painter | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -53,14 +57,19 @@ class PushEnv(ParallelEnv):
     def action_space(self, agent: str) -> Any:
         return self.action_spaces[agent]
 
+    def state(self) -> np.ndarray:
+        if self._state is None:
+            raise InputError("call reset() first")
+        return global_state(self._state)[0].cpu().numpy()
+
     def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
         if seed is not None:
             self._is_seeded = True
         obs = self._env.reset(seed if self._is_seeded else secrets.randbits(63))[0]
         self.agents = list(self.possible_agents)
         self._frames = [Frame(self._env.state, obs, torch.zeros_like(obs[:, :2]))]
-        self._painter = None
-        return self._by_agent(obs), {name: {} for name in self.agents}
+        self._painter, self._state = None, self._env.state
+        return self._by_agent(obs), self._infos(self._state)
 
     def step(self, actions: Mapping[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
         if not self.agents:
@@ -71,11 +80,11 @@ class PushEnv(ParallelEnv):
         step, names = self._env.step(forces[None]), self.agents
         if self.render_mode:
             self._frames.append(Frame(step.final_state, step.final_obs[0], forces))
-        delivered, timed_out = bool(step.terminated), bool(step.truncated)
-        self.agents = [] if delivered or timed_out else names
+        terminated, timed_out, self._state = bool(step.terminated), bool(step.truncated), step.final_state
+        self.agents = [] if terminated or timed_out else names
         rewards = dict(zip(names, step.reward[0].tolist(), strict=True))
-        endings = dict.fromkeys(names, delivered), dict.fromkeys(names, timed_out)
-        return self._by_agent(step.final_obs[0]), rewards, *endings, {name: {} for name in names}
+        endings = dict.fromkeys(names, terminated), dict.fromkeys(names, timed_out)
+        return self._by_agent(step.final_obs[0]), rewards, *endings, self._infos(step.final_state)
 
     def render(self) -> np.ndarray | None:
         """[height, width, 3], in bytes."""
@@ -86,6 +95,13 @@ class PushEnv(ParallelEnv):
         if self._painter is None:
             self._painter = Painter(self._env.task, self._env.arena, self._frames, "", False, PICTURE_WIDTH)
         return np.array(self._painter.paint(len(self._frames) - 1))
+
+    def _infos(self, state: State) -> dict[str, dict[str, Any]]:
+        shared = {name: values.item() for name, values in progress(state).items()}
+        return {
+            name: shared | {"alive": alive}
+            for name, alive in zip(self.possible_agents, state.alive[0].tolist(), strict=True)
+        }
 
     def _by_agent(self, obs: torch.Tensor) -> dict[str, np.ndarray]:
         # A body that a moving obstacle crushes can shoot out at any speed. The reading then saturates.

@@ -107,6 +107,12 @@ class Pending(NamedTuple):
     actions: Vec
 
 
+class LastActions(NamedTuple):
+    """[agents, envs], for users' observations."""
+
+    actions: Vec
+
+
 class Latency(NamedTuple):
     """[agents, envs], where they differ or wait for part of a step."""
 

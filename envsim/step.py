@@ -10,7 +10,7 @@ from torch import Tensor
 
 from envsim.compile.hints import materialise, switch
 from envsim.geometry.vec import Vec
-from envsim.parts import Returns
+from envsim.parts import LastActions, Returns
 from envsim.physics.drives import actuate
 from envsim.physics.integrator import integrate
 from envsim.sensors import lidar, localisation, scan_rate
@@ -23,7 +23,7 @@ from envsim.world import World
 
 CHANGING_PARTS = (
     *("agents", "wheels", "motors", "power", "pending", "pose_errors", "scanned_agents", "scanned_scene"),
-    *("payloads", "episode", "returns"),
+    *("last_actions", "payloads", "episode", "returns"),
 )
 """Of a State. The others last for an episode."""
 
@@ -49,6 +49,8 @@ def advance(
     after = integrate(world, driven.state, driven.command)
     episode = state.episode._replace(steps=state.episode.steps + 1, energy=state.episode.energy + driven.effort.sum(0))
     after = after.replace(episode=episode)
+    if "last_actions" in state:
+        after = after.replace(last_actions=LastActions(actions))
     if "pose_errors" in state:
         after = localisation.drift(after, world.params.dt)
     if "scanned_scene" in state:
@@ -60,12 +62,14 @@ def score(step: Transition) -> Score:
     """Endings first, since a reward may depend on them."""
     if step.world.config.goal_has_heading:
         step = _with_episode(step, at_rest=time_at_rest(step))
-    endings = {term: term.function(step) for term in TERMINATIONS.values()}
-    terminated = functools.reduce(operator.or_, endings.values())
-    success = functools.reduce(operator.or_, [ended for term, ended in endings.items() if term.is_success])
-    step = _with_episode(step, success=success.float())
+    config, team = step.world.config, step.effort.shape
+    built_in = [term for name, term in TERMINATIONS.items() if name != "delivered" or config.ends_on_delivery]
+    endings = [(term.function(step), term.is_success) for term in built_in]
+    endings += [(term(step, *team), term.is_success) for term in config.own("termination")]
+    terminated = _any([ended for ended, _ in endings], step)
+    step = _with_episode(step, success=_any([ended for ended, is_success in endings if is_success], step).float())
 
-    terms = [term.function(step) for term in REWARDS.values()]
+    terms = [term.function(step) for term in REWARDS.values()] + [term(step, *team) for term in config.own("reward")]
     weighted = [weight * term for weight, term in zip(step.world.reward_weights, terms, strict=True)]
     means = torch.stack([term.mean(0) if term.dim() > 1 else term for term in terms])
     state = step.after.replace(returns=Returns(step.before.returns.sums + means))
@@ -94,6 +98,15 @@ def step(world: World, state: State, actions: Vec, spare: State) -> Outcome:
     return Outcome(scored, following, observe(world, following))
 
 
+def own_readings(now: Moment) -> list[Tensor]:
+    """[agents, width, envs] for each of the user's observation terms."""
+    return [term(now, *now.state.tensor("agents").shape[1:]) for term in now.world.config.own("observation")]
+
+
+def _any(flags: list[Tensor], step: Transition) -> Tensor:
+    return functools.reduce(operator.or_, flags) if flags else step.after.episode.steps < 0
+
+
 def _with_episode(step: Transition, **fields: Tensor) -> Transition:
     return step._replace(after=step.after.replace(episode=step.after.episode._replace(**fields)))
 
@@ -101,4 +114,5 @@ def _with_episode(step: Transition, **fields: Tensor) -> Transition:
 def _join_readings(now: Moment) -> Tensor:
     team = now.state.tensor("agents").shape[1:]
     readings = [reading for name in now.world.config.observations for reading in OBSERVATIONS[name].function(now)]
-    return torch.cat([reading if reading.dim() == 3 else reading.expand(team)[:, None] for reading in readings], 1)
+    blocks = [reading if reading.dim() == 3 else reading.expand(team)[:, None] for reading in readings]
+    return torch.cat([*blocks, *own_readings(now)], 1)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,6 +12,10 @@ from envsim.config import limits
 from envsim.config.task import TIME_UNIT, Arena, Task
 from envsim.geometry.floor_plan import Walls
 from envsim.geometry.vec import Vec
+from envsim.terms.rewards import REWARDS
+
+if TYPE_CHECKING:
+    from envsim.terms.own import OwnTerm
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,8 @@ class StaticConfig:
     ray_classes: bool
     neighbours: int
     observations: tuple[str, ...]  # names in the term table
+    ends_on_delivery: bool
+    own_terms: tuple[OwnTerm, ...] = ()
 
     @staticmethod
     def of(task: Task, observations: tuple[str, ...]) -> StaticConfig:
@@ -60,7 +66,11 @@ class StaticConfig:
             ray_classes=task.observation.ray_classes,
             neighbours=task.observation.neighbours,
             observations=observations,
+            ends_on_delivery=task.termination.delivered,
         )
+
+    def own(self, kind: str) -> list[OwnTerm]:
+        return [term for term in self.own_terms if term.kind == kind]
 
 
 class SolverParams(NamedTuple):
@@ -138,9 +148,8 @@ class World(NamedTuple):
             "sensing_radius": task.observation.sensing_radius,
         }
         rows = [[values[name] for name in kind._fields] for kind in (SolverParams, Params)]
-        solver, params, weights = (
-            torch.tensor(row, dtype=torch.float32, device=device) for row in (*rows, [*task.reward.weights.values()])
-        )
+        weighing = [*map(task.reward.weights.get, REWARDS), *(term.weight for term in config.own("reward"))]
+        solver, params, weights = (torch.tensor(row, dtype=torch.float32, device=device) for row in (*rows, weighing))
         return World(
             config=config,
             solver_row=solver,

@@ -1,17 +1,19 @@
 """Everything that decides a training run."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import Field
 
+from envsim import registry
 from envsim.config import documents
 from envsim.config.layers import Layer, Need, displacing, ignored_requests, last_setters, merged, refuse
-from envsim.config.loading import SENSORS, differences, task_layer, task_layers, without_arena_regions
+from envsim.config.loading import SENSORS, differences, task_layer, task_layers, with_own_weights, without_arena_regions
 from envsim.config.needs import DISPLACES
-from envsim.config.schema import Count, build, flatten, section, to_plain
+from envsim.config.schema import Count, Whole, build, build_stored, built_in_or_own, flatten, section, to_plain
 from envsim.config.task import Task
 from envsim.errors import InputError
 from experiments import needs
@@ -21,18 +23,30 @@ from ippo.settings import Recipe
 
 PRESETS = Path(__file__).parent / "presets"
 CONFIG_FILE = "config.yaml"  # in a run folder
+TEACHERS = "teacher", "reactive"
 _SIGNS_OF_A_RUN = "origin.json", "versions.json", "checkpoint.pt"
 
 # Where a config sets these itself, and not through the task that it names, they are part of how it trains.
-_OF_THE_METHOD = "task.lidar.", "task.reward."
+_OF_THE_METHOD = "task.lidar.", "task.reward.", "task.termination."
 
 
 @section
 class Config(Recipe):
-    teacher: Literal["teacher", "reactive"] = "teacher"
-    """The scripted pusher that cloning and DAgger learn from. They differ only among obstacles."""
+    init: Annotated[str, Field(min_length=1)] | None = None
+    """A run, a checkpoint or a shipped policy to start from. It brings its network and its sensors along."""
+    teacher: Annotated[str, built_in_or_own("policy", TEACHERS)] = "teacher"
+    """What cloning and DAgger learn from: teacher, reactive or your own. The first two differ only among obstacles."""
+    validation_episodes: Annotated[Whole, Field(ge=0, le=100_000)] = 50
+    """Layouts that the policy is evaluated on during training. 0 turns that off."""
     eval_episodes: Annotated[Count, Field(le=1_000_000)] = 1000
     """Layouts that the finished policy is evaluated on. Training never sees them."""
+
+    @property
+    def own_code(self) -> list[tuple[registry.Kind, str]]:
+        """All that it names of what a user has registered."""
+        terms = [term for task in (self.task, *self.group_tasks) for term in task.own_terms]
+        teachers: list = [] if self.teacher in TEACHERS else [("policy", self.teacher)]
+        return list(dict.fromkeys([*terms, *self.own_networks, *teachers]))
 
 
 @dataclass(frozen=True)
@@ -83,17 +97,19 @@ def _lies_in_a_run(path: Path) -> bool:
 
 def _refuse_both_alternatives(copy: Layer) -> None:
     """A copy of a run's config lists a mass beside any density. One that is not the default is meant to count."""
-    task = build(Task, merged([copy])["task"])
+    task = build_stored(Task, merged([copy])["task"])
     edited = {f"task.{path}" for path in differences(task, Task()) if path in DISPLACES}
     refuse({path: need for path, need in needs.without_effect_in(task).items() if path in edited})
 
 
 def part_of(changes: Mapping[str, Any], folder: Path = Path(), is_request: bool = True) -> Part:
     settings = flatten(changes)
+    if isinstance(init := settings.get("init"), str | os.PathLike):  # a path starts from its file's folder
+        settings["init"] = str(folder / init) if (folder / init).exists() else str(init)
     named = pop_task(settings)
     of_task = {path.removeprefix("task."): settings.pop(path) for path in list(settings) if path.startswith("task.")}
     own_task = task_layer(of_task, is_request, folder).under("task.")
-    own = Layer({**displacing(settings, needs.DISPLACES), **own_task.settings}, own_task.is_request)
+    own = Layer({**displacing(settings, needs.DISPLACES), **own_task.settings}, own_task.is_request, own_task.is_record)
     if named is None:
         return Part(own)
     try:
@@ -114,28 +130,49 @@ def pop_task(settings: dict[str, Any]) -> Any:
     return settings.pop("task.base")
 
 
-def stacked(parts: Sequence[Part]) -> list[Layer]:
-    """A named task replaces the world and the robots. The method keeps what the task itself does not set."""
+def stacked(parts: Sequence[Part], keeps_task: bool = False) -> list[Layer]:
+    """A named task replaces the world and the robots. The method keeps what the task itself does not set.
+
+    Where none but the default is named, an `init` brings its own, unless this `keeps_task`.
+    """
     layers: list[Layer] = []
     method: set[str] = set()
     for part in parts:
         if part.task:
-            layers += [_blank_task(keeping=method), *part.task]
+            layers += [_blank_task(layers, keeping=method), *part.task]
             method -= last_setters(part.task).keys()
         layers.append(part.own)
         method |= {path for path in part.own.settings if path.startswith(_OF_THE_METHOD)}
-    return layers
+    return _with_warm_start(layers, keeps_task or any(map(_names_a_task, parts)))
 
 
-def _blank_task(keeping: set[str]) -> Layer:
+def _names_a_task(part: Part) -> bool:
+    is_default_preset = not part.own.is_request and part.task == parts_of("default")[0].task
+    return part.own.is_record or (bool(part.task) and not is_default_preset)
+
+
+def _with_warm_start(layers: list[Layer], names_a_task: bool) -> list[Layer]:
+    """A record already lists all that its `init` brought."""
+    setter = last_setters(layers).get("init")
+    if setter is None or layers[setter].is_record or not isinstance(source := layers[setter].settings["init"], str):
+        return layers
+    from experiments.warm_start import with_warm_start  # it takes torch to read a checkpoint
+
+    return with_warm_start(layers, source, names_a_task)
+
+
+def _blank_task(earlier: Sequence[Layer], keeping: set[str]) -> Layer:
     defaults = {
         f"task.{path}": value for path, value in flatten(to_plain(Task())).items() if not path.startswith(SENSORS)
     }
+    own_terms = [path for path in last_setters(earlier) if path.startswith(("task.reward.", "task.termination."))]
+    defaults = dict.fromkeys(own_terms, 0) | defaults
     return Layer({path: value for path, value in defaults.items() if path not in keeping}, is_request=False)
 
 
 def config_of(layers: Sequence[Layer]) -> Config:
-    return build(Config, with_later_requests_winning(merged(without_arena_regions(layers, "task.")), layers))
+    layers = without_arena_regions(layers, "task.")
+    return build(Config, with_later_requests_winning(merged(with_own_weights(layers, "task.")), layers))
 
 
 def ignored_in(config: Config, layers: Sequence[Layer]) -> dict[str, Need]:

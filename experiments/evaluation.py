@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 import torch
+from torch import Tensor
 
 from envsim.config.task import Reward, Task
 from envsim.env import Env
-from envsim.episodes import play_many
+from envsim.episodes import Episodes, play_many
 from envsim.policy import Policy
 from envsim.terms.extras import NO_EXTRAS, Extras
 from experiments.statistics import wilson_interval
@@ -22,6 +23,7 @@ class Evaluation:
     steps: float | None  # mean over delivered episodes
     energy: float | None  # the team's summed effort, mean over delivered episodes
     paper_return: float  # mean over all episodes, under the paper's reward whatever the task's is
+    energy_all: float  # mean over all episodes, by which a policy that gives up on the hard ones is not thrifty
     collisions: float | None = None  # mean over all episodes, if they were counted
 
     def __str__(self) -> str:
@@ -45,16 +47,25 @@ def evaluate(
     simulator: type[Env] = Env,
 ) -> Evaluation:
     played = play_many(task, policy, episodes, seed, device, compile, extras, count_collisions, simulator)
-    delivered = int(played.delivered.sum())
+    return summary(played, task.agents.count, seed, count_collisions)
+
+
+def paper_returns(played: Episodes) -> Tensor:
     weights = torch.tensor([*Reward().weights.values()])
+    return played.reward_sums[:, : len(weights)] @ weights
+
+
+def summary(played: Episodes, agents: int, seed: int, has_collisions: bool = False) -> Evaluation:
+    delivered, episodes = int(played.delivered.sum()), len(played.delivered)
     return Evaluation(
-        agents=task.agents.count,
+        agents=agents,
         episodes=episodes,
         seed=seed,
         success=delivered / episodes,
         success_interval=wilson_interval(delivered, episodes),
         steps=played.steps[played.delivered].mean().item() if delivered else None,
         energy=played.energy[played.delivered].mean().item() if delivered else None,
-        paper_return=(played.reward_sums @ weights).mean().item(),
-        collisions=played.collisions.mean().item() if count_collisions else None,
+        paper_return=paper_returns(played).mean().item(),
+        energy_all=played.energy.mean().item(),
+        collisions=played.collisions.mean().item() if has_collisions else None,
     )

@@ -11,7 +11,7 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from torch.utils.tensorboard import SummaryWriter
 
 from envsim.files import write_atomically
-from experiments.runs import EVENT_FILES
+from experiments.runs import EVENT_FILES, Run
 
 Row = dict[str, float]
 STEP = "frames"  # team frames so far: the x axis of every curve
@@ -21,39 +21,33 @@ SPEED = "speed/agent_steps_per_second"
 class Curves:
     """Starts from the rows that a checkpoint vouches for, so a resumed run shows no point twice and none too few."""
 
-    def __init__(self, folder: Path, config_text: str, rows: list[Row]) -> None:
+    def __init__(self, folder: Path, config_text: str, rows: list[Row], validation: Sequence[Row] = ()) -> None:
         earlier = list(folder.glob(EVENT_FILES))
         self.rows: list[Row] = []
+        self.validation: list[Row] = []
         self._writer = SummaryWriter(str(folder), flush_secs=5)
         # Tells an open TensorBoard to forget what it has read. It takes a run's first such event for the start.
         events: Any = self._writer.file_writer
         for _ in range(2):
             events.add_event(Event(step=0, session_log=SessionLog(status=SessionLog.START)))
         self._writer.add_text("config", textwrap.indent(config_text, "    "))  # indented, Markdown shows it as it is
-        for row in rows:
-            self.add(row)
+        for row in sorted([*rows, *validation], key=lambda row: row[STEP]):  # TensorBoard drops what is out of order
+            self.add(row, is_validation=row in validation)
         self._writer.flush()
         for path in earlier:
             path.write_bytes(b"")  # not deleted, or TensorBoard's Python loader would wait for it for ever
 
-    def add(self, row: Row) -> None:
-        self.rows.append(row)
+    def add(self, row: Row, is_validation: bool = False) -> None:
+        (self.validation if is_validation else self.rows).append(row)
         for name, value in row.items():
             if "/" in name:
                 self._writer.add_scalar(name, value, int(row[STEP]), walltime=row["unix_time"])
 
-    def recent(self, name: str, episodes: int = 200) -> float | None:
-        """The mean of an episode figure over at least the last `episodes` episodes."""
-        total = count = 0.0
-        for row in reversed(self.rows):
-            total, count = total + row.get(name, 0) * row["episode/count"], count + row["episode/count"]
-            if count >= episodes:
-                break
-        return total / count if count else None
-
-    def close(self, csv_path: Path) -> None:
+    def close(self, run: Run) -> None:
         self._writer.close()
-        write_csv(csv_path, self.rows)
+        write_csv(run.metrics, self.rows)
+        if self.validation:
+            write_csv(run.validation, self.validation)
 
 
 def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:

@@ -15,7 +15,7 @@ def _learner(*names: str) -> Need:
     return Need(
         f"learner {' or '.join(names)}, or such a stage",
         ("learner", "stages"),
-        lambda recipe: any(stage.learner in names for stage in recipe.all_stages),
+        lambda recipe: any(stage.family in (*names, None) for stage in recipe.all_stages),
     )
 
 
@@ -99,6 +99,7 @@ NEEDS = {
         ("stages",),
         lambda recipe: any(stage.learning_rate is None for stage in recipe.all_stages),
     ),
+    "ppo.unroll": Need("a network.gru", ("network.gru",), lambda recipe: recipe.network.gru),
     "ppo.gamma": _REWARD,
     "ppo.gae_lambda": _PPO,
     "ppo.clip": _PPO,

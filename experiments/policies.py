@@ -6,13 +6,15 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from envsim import registry
 from envsim.config.layers import Layer
 from envsim.config.loading import SENSORS, differences, task_layer, task_layers, task_of
-from envsim.config.schema import canonical, flatten, suggest, to_plain
+from envsim.config.schema import canonical, flatten, to_plain
 from envsim.config.task import Task
 from envsim.errors import InputError
 from envsim.policy import Policy
 from experiments import runs
+from experiments.origin import Origin, registered_code
 from experiments.reference import describe_task
 from heuristics.pushers.occlusion import OcclusionPusher
 from heuristics.pushers.teacher import ReactiveTeacher, Teacher
@@ -32,10 +34,21 @@ SCRIPTED: dict[str, Callable[[], Policy]] = {
 }
 
 
+def scripted() -> dict[str, Callable[[], Policy]]:
+    """With the user's."""
+    return SCRIPTED | registry.registered("policy")
+
+
 def scripted_policy(name: str) -> Policy:
-    if canonical(name) not in SCRIPTED:
-        raise InputError(f"unknown scripted policy '{name}'. {suggest(name, SCRIPTED)}")
-    return SCRIPTED[canonical(name)]()
+    if canonical(name) not in scripted():
+        raise InputError(f"unknown scripted policy '{name}'. {registry.advice(name, scripted())}")
+    return scripted()[canonical(name)]()
+
+
+def own_task(actor: Actor) -> dict[str, Any]:
+    """Its settings by path. Playing needs no reward, so the user's terms that are not at hand are left out."""
+    missing = {f"reward.{name}" for name, _ in actor.task.reward.own if name not in registry.registered("reward")}
+    return {path: value for path, value in flatten(to_plain(actor.task)).items() if path not in missing}
 
 
 def trained_actor(source: str) -> Actor:
@@ -56,16 +69,28 @@ def _load(source: str) -> Actor:
     if canonical(source) in shipped_names():
         used.info("Policy: %s", canonical(source))
         return load_policy(source)
-    if canonical(source) in SCRIPTED:
+    if canonical(source) in scripted():
         raise InputError(f"'{source}' is scripted, and has no network")
-    names = [LATEST, *shipped_names(), *SCRIPTED]
-    raise InputError(f"'{source}' is not a run folder, a checkpoint or a name. {suggest(source, names)}")
+    names = [LATEST, *shipped_names(), *scripted()]
+    raise InputError(f"'{source}' is not a run folder, a checkpoint or a name. {registry.advice(source, names)}")
+
+
+def stored_actor(path: Path) -> Actor:
+    """Names any code of the user's that playing it takes, and that is missing."""
+    _origin_of(path).check_registered(f"play {path}", ["observation", "termination", "encoder"])
+    return load_policy(path)
+
+
+def _origin_of(path: Path) -> Origin:
+    return runs.Run(path if path.is_dir() else path.parent).origin()
 
 
 def _load_stored(path: Path, name: str) -> Actor:
-    actor = load_policy(path)
-    own_code = runs.Run(path if path.is_dir() else path.parent).origin().own_code or {}
-    name += "".join(f", trained with your {role} '{code.name}'" for role, code in own_code.items())
+    actor, own_code = stored_actor(path), _origin_of(path).own_code or {}
+    now = registered_code(entry for entry in registry.ENTRIES if " ".join(entry) in own_code)
+    for role, code in own_code.items():
+        edited = " (edited since)" if now.get(role, code).digest != code.digest else ""
+        name += f", trained with your {role.partition(' ')[0]} '{code.name}'{edited}"
     if progress := _progress_if_unfinished(path):
         used.warning("Policy: %s, which is unfinished: %s", name, progress)
     else:
@@ -98,20 +123,20 @@ def policy_and_task(
     safe: bool = False,
 ) -> tuple[Policy, Task]:
     """A trained policy brings its own task, and takes its sensors along to any other that does not set them."""
-    if canonical(source) in SCRIPTED and not Path(source).exists():
+    if canonical(source) in scripted() and not Path(source).exists():
         if sample_seed is not None:
             raise InputError(f"--sample would have no effect: it needs a trained policy, and '{source}' is scripted")
-        policy, own = scripted_policy(source), Task()
+        policy, own = scripted_policy(source), flatten(to_plain(Task()))
         used.info("Policy: %s", canonical(source))
     else:
         actor = _load(source)
-        policy, own = NetworkPolicy(actor, sample_seed), actor.task
+        policy, own = NetworkPolicy(actor, sample_seed), own_task(actor)
     policy = SafetyFilter(policy) if safe else policy
 
-    brought = {path: value for path, value in flatten(to_plain(own)).items() if not task or path.startswith(SENSORS)}
+    brought = {path: value for path, value in own.items() if not task or path.startswith(SENSORS)}
     asked = task_layer(changes or {})
     refuse_rewards(asked.settings)
-    played = task_of([Layer(brought | dict(policy.needs), is_request=False), *_layers_of(task), asked])
+    played = task_of([Layer(brought | dict(policy.needs), is_request=False, is_record=True), *_layers_of(task), asked])
     used.info("Task: %s", describe_task(played, task))
     return policy, played
 

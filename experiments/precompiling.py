@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
+from envsim.config.schema import changed
 from envsim.env import Env
 from envsim.episodes import is_worth_compiling
 from experiments.config import Config
@@ -16,7 +17,7 @@ def compiling_networks(config: Config, trainer: Trainer) -> Iterator[None]:
     """The two meet at the cache's lock, so whichever comes second waits and then loads the result."""
     with contextlib.ExitStack() as stack:
         if trainer.processes.size == 1 and trainer.networks_need_compiling():
-            stack.callback(Worker(_compile_networks, config).stop)
+            stack.callback(Worker(_compile_networks, changed(config, {"init": None})).stop)
         yield
 
 

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 
 import pydantic
 
+from envsim import registry
 from envsim.config import documents
 from envsim.config import needs as task_needs
+from envsim.config.layers import merged
 from envsim.config.loading import PRESETS as TASKS
-from envsim.config.loading import differences, load_task
-from envsim.config.schema import to_plain
+from envsim.config.loading import differences, task_layers
+from envsim.config.schema import OWN, TermSection, build, to_plain
 from envsim.config.task import Task
 from experiments import needs
 from experiments.config import Config
@@ -32,16 +34,19 @@ def settings_of(cls: Any, prefix: str = "") -> Iterator[Setting]:
     for name, field in cls.__pydantic_fields__.items():
         if pydantic.dataclasses.is_pydantic_dataclass(field.annotation):
             yield from settings_of(field.annotation, f"{prefix}{name}.")
-        else:
+        elif name != OWN:
             choices = getattr(field.annotation, "__args__", ())
             one_of = f" One of: {', '.join(choices)}." if choices and all(isinstance(c, str) for c in choices) else ""
             need = f" Needs {NEEDS[prefix + name].what}." if prefix + name in NEEDS else ""
             yield Setting(prefix + name, _as_typed(defaults[name]), field.description + one_of + need)
+    for name, term in registry.registered(cls.of_kind).items() if issubclass(cls, TermSection) else ():
+        yield Setting(prefix + name, _as_typed(getattr(term, "weight", False)), term.meaning)
 
 
 def describe_task(task: Task, source: object = None) -> str:
     """As the nearest preset and what differs from it, but for the team's size, which results give themselves."""
-    presets = {name: differences(task, load_task(name)) for name in documents.preset_names(TASKS)}
+    plain = {name: build(Task, merged(task_layers(name))) for name in documents.preset_names(TASKS)}  # no own terms
+    presets = {name: differences(task, preset) for name, preset in plain.items()}
     nearest = min(presets, key=lambda name: len(presets[name]))
     changes = [
         f"{path} {textwrap.shorten(_as_typed(value), 40)}"

@@ -1,4 +1,4 @@
-"""Episodes on unseen layouts, as GIFs and pictures."""
+"""Episodes on unseen layouts, as films and pictures."""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from envsim.episodes import Frame, record
 from envsim.maps.grid import Grid
 from envsim.policy import Policy
 from envsim.render.drawing import Painter
-from envsim.render.gif import samples_of, shown_steps, write_gif
+from envsim.render.films import check_format, samples_of, shown_steps, write_film
 from envsim.rng import derive_seed
 
 WIDTH, PANEL_WIDTH = 560, 360  # pixels
@@ -30,12 +30,13 @@ class Panel(NamedTuple):
 def render(
     task: Task, policy: Policy, path: Path, seed: int = 0, lidar: bool = False, simulator: type[Env] = Env
 ) -> None:
+    check_format(path)
     arena, frames = _record(task, policy, seed, simulator)
     title = "1 agent" if task.agents.count == 1 else f"{task.agents.count} agents"
     painter, sampler = (Painter(task, arena, frames, title, lidar, WIDTH) for _ in range(2))
     steps = shown_steps(len(frames))
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_gif(path, map(painter.paint, steps), [sampler.paint(step) for step in samples_of(steps)])
+    write_film(path, map(painter.paint, steps), [sampler.paint(step) for step in samples_of(steps)])
 
 
 def render_side_by_side(panels: Sequence[Panel], still: Path, moving: Path, seed: int = 0) -> None:
@@ -52,7 +53,7 @@ def render_side_by_side(panels: Sequence[Panel], still: Path, moving: Path, seed
         ends.append(sketcher.paint(last))
     _tiled(ends).save(still)
     moments = list(zip(*films, strict=True))
-    write_gif(moving, map(_tiled, moments), [_tiled(pictures) for pictures in samples_of(moments)])
+    write_film(moving, map(_tiled, moments), [_tiled(pictures) for pictures in samples_of(moments)])
 
 
 def _record(task: Task, policy: Policy, seed: int, simulator: type[Env] = Env) -> tuple[Arena | Grid, list[Frame]]:

@@ -6,6 +6,7 @@ import itertools
 import json
 import platform
 import re
+import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ import yaml
 from filelock import FileLock, Timeout
 
 from envsim.config import documents
-from envsim.config.schema import build, changed, flatten, to_plain
+from envsim.config.schema import build, build_stored, changed, flatten, to_plain
 from envsim.errors import InputError
 from envsim.files import partial_name, write_atomically
 from experiments.config import CONFIG_FILE, Config
@@ -24,6 +25,7 @@ from ippo.io.migrations.recipe import is_former_record, up_to_date
 
 RUNS = Path("runs")
 ORIGIN_FILE, LOCK_FILE = "origin.json", ".lock"
+CODE_FOLDER = "code"  # copies of the user's files, for the record. Nothing loads them
 EVENT_FILES = "events.out.tfevents.*"
 MOVABLE = ("device", "compile")  # settings that a resumed run may change
 
@@ -45,6 +47,10 @@ class Run:
         return self.folder / "metrics.csv"
 
     @property
+    def validation(self) -> Path:
+        return self.folder / "validation.csv"
+
+    @property
     def exists(self) -> bool:
         return (self.folder / CONFIG_FILE).is_file()
 
@@ -55,7 +61,7 @@ class Run:
     def config(self) -> Config:
         if not self.exists:
             raise InputError(f"{self.folder} is not a run folder: it has no {CONFIG_FILE}")
-        return build(Config, up_to_date(documents.read(self.folder / CONFIG_FILE)))
+        return build_stored(Config, up_to_date(documents.read(self.folder / CONFIG_FILE)))
 
     def origin(self) -> Origin:
         path = self.folder / ORIGIN_FILE
@@ -77,9 +83,19 @@ class Run:
         self.check_unused()
         self.record(origin)  # first, since the config is what makes a folder a run
         write_atomically(self.folder / CONFIG_FILE, config_text(config))
+        for file in dict.fromkeys(Path(code.file) for code in (origin.own_code or {}).values() if code.file):
+            (self.folder / CODE_FOLDER).mkdir(exist_ok=True)
+            write_atomically(self.folder / CODE_FOLDER / file.name, file.read_bytes())
         versions = {name: importlib.metadata.version(name) for name in ("popt", "torch", "numpy")}
+        versions["torch"] = getattr(sys.modules.get("torch"), "__version__", versions["torch"])  # with its build's tag
         versions |= {"python": platform.python_version(), "platform": platform.platform()}
         write_json(self.folder / "versions.json", versions)
+
+    def lengthen(self, config: Config) -> None:
+        """The checkpoint holds the same actor as the policy's file, which would pass for the finished one."""
+        for finished in self.evaluation, self.folder / "policy.pt", self.gif:
+            finished.unlink(missing_ok=True)
+        write_atomically(self.folder / CONFIG_FILE, config_text(config))
 
     def check_unused(self) -> None:
         if self.folder.exists() and not self.folder.is_dir():
@@ -135,10 +151,11 @@ def config_text(config: Config) -> str:
 
 
 def check_same(started: Config, asked: Config) -> None:
-    """Refuses to resume with other settings. Where and how it computes may change."""
+    """Refuses to resume with other settings. Where and how it computes may change, and it may grow longer."""
     old, new = flatten(to_plain(started)), flatten(to_plain(asked))
-    changes = [f"{key} was {old[key]}, not {new[key]}" for key in old if old[key] != new[key] and key not in MOVABLE]
-    if changes:
+    free = {*MOVABLE, *(["ppo.iterations"] if asked.ppo.iterations > started.ppo.iterations else [])}
+    differing = [key for key in old | new if old.get(key) != new.get(key) and key not in free]
+    if changes := [f"{key} was {old.get(key, 'off')}, not {new.get(key, 'off')}" for key in differing]:
         raise InputError(f"cannot resume with changed settings: {'; '.join(changes)}")
 
 

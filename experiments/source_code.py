@@ -13,6 +13,7 @@ NOT_FOLLOWED = (
     "ippo.learners",  # these two list every method; callers name the ones in use
     "ippo.encoders",
     "envsim.config.loading",  # settings count by their values, however they were read
+    "experiments.warm_start",
     "ippo.memory",  # it only refuses
 )
 
@@ -24,6 +25,21 @@ def digest(content: object) -> str:
 
 def digest_of_tree(tree: ast.AST) -> str:
     return digest(ast.unparse(_WithoutDocstrings().visit(tree)))
+
+
+def digest_of_definition(file: Path, name: str) -> str:
+    """Of the statements of a file that set a name, and of those that set the names in them, and so on."""
+    statements, names, used = ast.parse(file.read_bytes(), file).body, {name}, []
+    while more := [each for each in statements if each not in used and _names_set_by(each) & names]:
+        used += more
+        names |= {node.id for each in more for node in ast.walk(each) if isinstance(node, ast.Name)}
+    return digest_of_tree(ast.Module([each for each in statements if each in used], []))
+
+
+def _names_set_by(statement: ast.stmt) -> set[str]:
+    if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+        return {statement.name}
+    return {node.id for node in ast.walk(statement) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
 
 
 class _WithoutDocstrings(ast.NodeTransformer):

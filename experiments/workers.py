@@ -6,16 +6,20 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 from envsim.errors import InputError
+from experiments import code_files
 
 
 class Worker:
     def __init__(self, function: Callable[..., object], *arguments: Any) -> None:
         context = multiprocessing.get_context("spawn")  # torch's threads do not survive a fork
         self.answer, sender = context.Pipe(duplex=False)
-        self._process = context.Process(target=_work, args=(sender, function, arguments), daemon=True)
+        self._process = context.Process(
+            target=_work, args=(sender, code_files.LOADED, function, arguments), daemon=True
+        )
         self._process.start()
         sender.close()
 
@@ -54,13 +58,17 @@ def run_all(function: Callable[[Any], object], jobs: Iterable[Any], at_once: int
             worker.stop()
 
 
-def _work(answer: multiprocessing.connection.Connection, function: Callable[..., object], arguments: tuple) -> None:
+def _work(
+    answer: multiprocessing.connection.Connection, code: list[Path], function: Callable[..., object], arguments: tuple
+) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:
+        code_files.load(code)
         function(*arguments)
     except Exception as error:
-        answer.send(str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}")
+        cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        answer.send(code_files.blame(error) or cause)
     else:
         answer.send(None)
 

@@ -22,8 +22,8 @@ def check_training_memory(recipe: Recipe, processes: int) -> None:
 def training_bytes(recipe: Recipe, processes: int) -> dict[str, float]:
     """Of one process's experience, weights and activations, each under the advice that makes it smaller."""
     task, network, ppo, agents = recipe.task, recipe.network, recipe.ppo, recipe.task.agents.count
-    learners = {stage.learner for stage in recipe.all_stages}
-    inputs = feature_size(task, network) * network.history + privileged_size(recipe)
+    learners = {stage.family for stage in recipe.all_stages}
+    inputs = feature_size(task, network) * network.history + network.gru + privileged_size(recipe)
 
     rollouts = 1 if learners == {"ppo"} else 2 * recipe.replay.rollouts
     experience = rollouts * ppo.frames * agents * (max(inputs, observation_size(task)) + 16) / processes
@@ -33,7 +33,7 @@ def training_bytes(recipe: Recipe, processes: int) -> dict[str, float]:
     each = sum(a * b for first in first_layers for a, b in itertools.pairwise([first, *network.hidden, 2 * agents]))
     weights = each * (agents if network.actor == "separate" else 1)
 
-    per_agent = 2 * sum(network.hidden) + 2 * inputs
+    per_agent = 8 * network.gru + 2 * sum(network.hidden) + 2 * inputs
     if network.actor == "separate" or "maddpg" in learners:  # then every agent gets its own copy of a team's inputs
         per_agent += sum(first_layers)
     if network.encoder != "none":

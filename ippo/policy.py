@@ -51,7 +51,8 @@ class NetworkPolicy(Policy):
 
     def _as_read(self, task: Task) -> Task:
         """Ray classes that it was not trained with are there for a filter around it."""
-        return task if self._actor.task.observation.ray_classes else load_task(task, {"observation.ray_classes": False})
+        reads_them = self._actor.task.observation.ray_classes
+        return task if reads_them else load_task(task, {"observation.ray_classes": False})
 
 
 def check_fits(trained: Task, network: Network, asked: Task) -> None:

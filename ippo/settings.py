@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
+from envsim import registry
 from envsim.config.loading import overlaid
 from envsim.config.schema import (
     Changes,
@@ -16,6 +17,7 @@ from envsim.config.schema import (
     Seed,
     Share,
     Whole,
+    built_in_or_own,
     one_or_many,
     section,
 )
@@ -23,6 +25,8 @@ from envsim.config.task import Task
 from envsim.errors import InputError
 
 LARGEST_TEAM_FOR_STATE = 10  # each agent's critic reads every agent, so its cost grows with the square
+
+SET_ENCODERS = "lstm", "cnn", "deep_sets"
 
 Width = Annotated[Count, Field(le=4096)]
 
@@ -47,8 +51,11 @@ class Network(Section):
     """That summary also sets walls aside and measures each body, to find the payload in a room or among big robots."""
     history: Annotated[Count, Field(le=16)] = 1
     """Observations that the actor reads at once: the present one and those before it, which are its memory."""
-    encoder: Literal["none", "lstm", "cnn", "deep_sets", "gnn"] = "none"
-    """What reads the `neighbours` observation. A GNN also passes messages between agents, with any observation."""
+    gru: Annotated[Whole, Field(ge=0, le=1024)] = 0
+    """Units of a GRU, whose state the actor reads beside the present observation. At 0 there is none."""
+    encoder: Annotated[str, built_in_or_own("encoder", ("none", *SET_ENCODERS, "gnn"))] = "none"
+    """What reads the `neighbours` observation: none, lstm, cnn, deep_sets, gnn, or your own. A GNN also passes
+    messages between agents, with any observation."""
     message_range: Positive = 1.0
     """How far a GNN's messages carry, in m."""
     hops: Annotated[Count, Field(le=8)] = 2
@@ -66,6 +73,8 @@ class Network(Section):
     def __post_init__(self) -> None:
         if self.actor == "separate" and self.encoder != "none":
             raise ValueError("separate actors take no encoder")
+        if self.gru and (self.history > 1 or self.actor == "separate"):
+            raise ValueError("gru cannot be used with a history or with separate actors")
         if self.scan_detail and not self.scan_summary:
             raise ValueError("scan_detail needs scan_summary")
 
@@ -89,6 +98,8 @@ class PPO(Section):
     """Passes over each rollout, or as many rows drawn from the replay buffer."""
     minibatch: Count = 512
     """Team frames per update. A team frame is one step of one env, with all its agents."""
+    unroll: Annotated[Count, Field(ge=2, le=128)] = 8
+    """Steps of the sequences through which a GRU is trained. It divides rollout_steps."""
     learning_rate: Positive = 6e-3
     """Of the one Adam that serves actor and critic."""
     anneal: bool = True
@@ -168,7 +179,8 @@ class Consensus(Section):
     """Updates between two exchanges. With fewer than the 10 that Adam's momentum spans, the duals oscillate."""
 
 
-LearnerName = Literal["ppo", "cloning", "dagger", "maddpg", "vdn"]
+BUILT_IN_LEARNERS = "ppo", "cloning", "dagger", "maddpg", "vdn"
+LearnerName = Annotated[str, built_in_or_own("learner", BUILT_IN_LEARNERS)]
 IMITATING = "cloning", "dagger"
 
 
@@ -181,6 +193,13 @@ class Stage(Section):
     """Of the iterations, in proportion to the other stages."""
     learning_rate: Positive | None = None
     """In place of ppo.learning_rate."""
+
+    @property
+    def family(self) -> str | None:
+        """The learner of PoPT's that it is, or is a subclass of."""
+        if self.learner in BUILT_IN_LEARNERS:
+            return self.learner
+        return getattr(registry.registered("learner").get(self.learner), "family", None)
 
 
 @section
@@ -204,7 +223,7 @@ class Recipe(Section):
     compile: bool = True
     """Compile the step and the update. Turn it off to debug."""
     learner: LearnerName = "ppo"
-    """Cloning and DAgger learn from the scripted teacher."""
+    """ppo, cloning, dagger, maddpg, vdn, or your own. Cloning and DAgger learn from the teacher."""
     stages: Annotated[tuple[Stage, ...], Field(max_length=8)] = ()
     """Learners to run in turn, in place of `learner`. Each has `learner`, and may have `share` and `learning_rate`."""
     mix: Annotated[tuple[EnvGroup, ...], Field(max_length=32)] = ()
@@ -217,12 +236,16 @@ class Recipe(Section):
     consensus: Consensus = Consensus()
 
     def __post_init__(self) -> None:
-        network, learners = self.network, {stage.learner for stage in self.all_stages}
+        network, learners = self.network, {stage.family for stage in self.all_stages}
         has_neighbours = self.task.observation.kind == "neighbours"
-        if network.encoder not in ("none", "gnn") and not has_neighbours:
+        if network.encoder in SET_ENCODERS and not has_neighbours:
             raise ValueError(f"network.encoder {network.encoder} needs task.observation.kind neighbours")
-        if learners != {"vdn"} if network.forces else "vdn" in learners:
+        if learners - {"vdn", None} if network.forces else "vdn" in learners:
             raise ValueError("learner vdn, and no other, needs network.forces; the vdn preset sets both")
+        if network.gru and learners & {"maddpg", "vdn"}:
+            raise ValueError("network.gru is trained through time by PPO, cloning and DAgger, not by MADDPG or VDN")
+        if network.gru and self.ppo.rollout_steps % self.ppo.unroll:
+            raise ValueError(f"ppo.unroll ({self.ppo.unroll}) must divide ppo.rollout_steps ({self.ppo.rollout_steps})")
         if self.consensus.graph != "none" and network.actor != "separate":
             raise ValueError("consensus.graph needs network.actor separate; the dinno preset sets both")
         if self.mix and (network.reads_team or self.critic != "local" or learners & {"maddpg", "vdn"}):
@@ -231,14 +254,16 @@ class Recipe(Section):
             raise ValueError("a mix trains agents one by one, so it cannot have ppo.reward_sharing")
         if self.task.has_twist_drive:
             self._check_robot(learners)
-        self.group_tasks  # noqa: B018
+        if any(task.reward.weights.keys() != self.task.reward.weights.keys() for task in self.group_tasks):
+            raise ValueError("the env groups of a mix may weigh your reward terms, but not turn them on or off")
 
-    def _check_robot(self, learners: set[LearnerName]) -> None:
+    def _check_robot(self, learners: set[str | None]) -> None:
         task, network, observation = self.task, self.network, self.task.observation
         refused = {
             "learner maddpg or vdn": learners & {"maddpg", "vdn"},
             "a network.encoder": network.encoder != "none",
-            "a network.history": network.history > 1,
+            "a network.history or gru": network.history > 1 or network.gru,
+            "an observation term of your own": observation.own,
             "any network.actor but shared": network.actor != "shared",
             "task.observation.ray_classes, charge or extra": observation.ray_classes
             or observation.charge
@@ -253,11 +278,18 @@ class Recipe(Section):
         return self.stages or (Stage(self.learner),)
 
     @property
+    def own_networks(self) -> list[tuple[registry.Kind, str]]:
+        """The user's encoder and learners that it names."""
+        is_own = self.network.encoder not in ("none", "gnn", *SET_ENCODERS)
+        learners = dict.fromkeys(stage.learner for stage in self.all_stages if stage.learner not in BUILT_IN_LEARNERS)
+        return [*([("encoder", self.network.encoder)] if is_own else []), *(("learner", name) for name in learners)]
+
+    @property
     def critic(self) -> str:
         """`network.critic`, with `auto` settled."""
         if self.network.critic != "auto":
             return self.network.critic
-        is_ppo = all(stage.learner == "ppo" for stage in self.all_stages)
+        is_ppo = all(stage.family == "ppo" for stage in self.all_stages)
         is_one_small_team = not self.mix and self.task.agents.count <= LARGEST_TEAM_FOR_STATE
         return "state" if is_ppo and is_one_small_team and self.network.actor == "shared" else "local"
 

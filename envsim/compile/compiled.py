@@ -104,7 +104,10 @@ class Compiled:
 
     def needs_compiling(self, *tensors: Tensor) -> bool:
         """Whether a first call with these arguments would have to wait for the compiler."""
-        return self._mode in (True, "any") and not self._path(tensors).exists() and cache.can_build()
+        return self._mode in (True, "any") and not self.is_built(*tensors) and cache.can_build()
+
+    def is_built(self, *tensors: Tensor) -> bool:
+        return self._path(tensors).exists()
 
     def _run_eagerly(self, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
         return [result.contiguous() for result in self._function(*tensors)]
@@ -155,22 +158,25 @@ class Compiled:
 
     def _build(self, tensors: Sequence[Tensor], path: Path) -> None:
         log.info("Compiling %s, once. Later runs load it from %s.", self._name, cache.folder())
+        with warnings.catch_warnings(action="ignore"), _without_garbage_collection():
+            options = INDUCTOR_OPTIONS | {"cpp.threads": self._threads}
+            has_envs_last = any(axes.get(-1) == "envs" for axes in self._axes)
+            torch_internals.build_package(self.traced(*tensors), path, options, tensors[0].is_cpu, has_envs_last)
+
+    def traced(self, *tensors: Tensor) -> torch.export.ExportedProgram:
+        """The first stage of a build. It raises for a function that depends on Python's view of its tensors."""
         examples, dims = (
             self._examples(tensors, TYPICAL_SIZES),
             {name: torch.export.Dim(name) for name in TYPICAL_SIZES},
         )
         free = tuple({k: dims[size] for k, size in enumerate(shape) if size in dims} for shape in self._shapes(tensors))
-        with warnings.catch_warnings(action="ignore"), _without_garbage_collection():
-            # Tracing first lets the function use autograd, which export alone does not.
-            run: Callable = self._run_eagerly
-            if not any(free):
-                with as_if_compiling():  # such a function has no `repeat` and no `switch`
-                    run = torch_internals.trace(run, examples)
-            program = torch.export.export(
-                _Traceable(run), examples, dynamic_shapes=(free,), prefer_deferred_runtime_asserts_over_guards=True
-            )
-            options = INDUCTOR_OPTIONS | {"cpp.threads": self._threads}
-            torch_internals.build_package(program, path, options, tensors[0].is_cpu, any(free))
+        run: Callable = self._run_eagerly
+        if not any(free):  # tracing first lets the function use autograd, which export alone does not
+            with as_if_compiling():  # such a function has no `repeat` and no `switch`
+                run = torch_internals.trace(run, examples)
+        return torch.export.export(
+            _Traceable(run), examples, dynamic_shapes=(free,), prefer_deferred_runtime_asserts_over_guards=True
+        )
 
 
 class _Traceable(torch.nn.Module):

@@ -74,7 +74,7 @@ def load_package(path: Path, device: torch.device) -> Run:
 
 
 def build_package(
-    program: torch.export.ExportedProgram, path: Path, options: Mapping[str, Any], is_cpu: bool, has_batch_axis: bool
+    program: torch.export.ExportedProgram, path: Path, options: Mapping[str, Any], is_cpu: bool, has_envs_last: bool
 ) -> None:
     """`path` lies in a scratch folder."""
     from torch._inductor import aoti_compile_and_package, config
@@ -87,7 +87,7 @@ def build_package(
         patches += [_without_alias_checks(), _inline_vector_operations()]
         patches += [_hardware_gathers(), _look_ups_in_program_order()]
         patches += [_scratch_buffers_outside_loops(), _views_as_addresses()]
-        patches += [_batch_loop_outermost(), _vectors_along_the_batch()] if has_batch_axis else []
+        patches += [_batch_loop_outermost(), _vectors_along_the_batch()] if has_envs_last else []
     with contextlib.ExitStack() as stack:
         for patch in patches:
             stack.enter_context(patch)

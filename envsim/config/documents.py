@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from envsim.config.schema import canonical, flatten, suggest
-from envsim.errors import InputError
+from envsim.config.schema import canonical, flatten
+from envsim.errors import InputError, suggest
 
 MAX_BYTES = 100_000
 MAX_DEPTH = 16  # of nesting, and of files that build on files

@@ -17,9 +17,10 @@ class Layer:
 
     settings: Mapping[str, Any]  # by dotted path
     is_request: bool = True  # presets and stored runs are not: they also list settings that they do not use
+    is_record: bool = False  # a stored listing of every setting
 
     def under(self, prefix: str) -> "Layer":
-        return Layer({prefix + path: value for path, value in self.settings.items()}, self.is_request)
+        return Layer({prefix + path: value for path, value in self.settings.items()}, self.is_request, self.is_record)
 
 
 @dataclass(frozen=True)

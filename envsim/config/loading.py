@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from envsim import registry
 from envsim.config import documents
 from envsim.config.layers import Layer, displacing, ignored_requests, last_setters, merged, refuse, unmet
 from envsim.config.needs import DISPLACES, NEEDS
@@ -35,9 +36,15 @@ def overlaid(task: Task, changes: Mapping[str, Any]) -> Task:
 
 
 def task_of(layers: Sequence[Layer]) -> Task:
-    task = build(Task, merged(without_arena_regions(layers)))
+    task = build(Task, merged(with_own_weights(without_arena_regions(layers))))
     refuse(ignored_requests(layers, unmet(NEEDS, task)))
     return task
+
+
+def with_own_weights(layers: Sequence[Layer], prefix: str = "") -> list[Layer]:
+    """Users' reward terms start from the weights that they were registered with. A record names all that it had."""
+    weights = {f"{prefix}reward.{name}": term.weight for name, term in registry.registered("reward").items()}
+    return list(layers) if any(layer.is_record for layer in layers) else [Layer(weights, is_request=False), *layers]
 
 
 def without_arena_regions(layers: Sequence[Layer], prefix: str = "") -> list[Layer]:
@@ -65,7 +72,7 @@ def task_layer(changes: Mapping[str, Any], is_request: bool = True, folder: Path
     if (name := settings.get("map")) and isinstance(name, str | os.PathLike):
         is_generated = canonical(name) == GENERATED
         settings["map"] = GENERATED if is_generated else os.path.abspath(folder / os.path.expanduser(name))
-    return Layer(displacing(settings, DISPLACES), is_request and not is_record(settings))
+    return Layer(displacing(settings, DISPLACES), is_request and not is_record(settings), is_record(settings))
 
 
 def is_record(paths: Iterable[str]) -> bool:
@@ -76,4 +83,4 @@ def is_record(paths: Iterable[str]) -> bool:
 def differences(task: Task, other: Task) -> dict[str, Any]:
     """The settings that `task` does not share with `other`."""
     theirs = flatten(to_plain(other))
-    return {path: value for path, value in flatten(to_plain(task)).items() if value != theirs[path]}
+    return {path: value for path, value in flatten(to_plain(task)).items() if value != theirs.get(path)}

@@ -1,31 +1,25 @@
 """Typed, checked settings: one definition serves YAML, the command line, Python and checkpoints."""
 
 import dataclasses
-import difflib
 import json
 import re
 import reprlib
-from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal, TypeVar, dataclass_transform, get_origin
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, dataclass_transform, get_origin
 
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from envsim.errors import InputError
+from envsim import registry
+from envsim.errors import InputError, suggest
 
 REPLACED_WHOLE = ("shape", "base")  # keys whose mapping is one value, not a section
+OWN = "own"  # the field of a TermSection that is no key
 
 
 def canonical(name: object) -> str:
     """A name as we compare it: `Max-Steps` is `max_steps`."""
     return str(name).strip().casefold().replace("-", "_")
-
-
-def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence that points from a wrong name to the nearest right one."""
-    names = list(known)
-    nearest = difflib.get_close_matches(name, names, n=1)
-    return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(names)}."
 
 
 def _number(value: Any) -> Any:
@@ -116,15 +110,61 @@ class Section:
             return {}
         if not isinstance(given, Mapping):
             return given
-        fields = {field.name: field for field in dataclasses.fields(cls)}  # type: ignore[arg-type]
-        matched = {}
+        fields = {field.name: field for field in dataclasses.fields(cls) if field.name != OWN}  # type: ignore[arg-type]
+        matched, others = {}, {}
         for key, value in given.items():
-            name = canonical(key)
-            if name not in fields:
-                raise ValueError(f"unknown key '{key}'. {suggest(name, fields)}")
-            is_choice = get_origin(fields[name].type) is Literal and isinstance(value, str)
-            matched[name] = canonical(value) if is_choice else value
-        return matched
+            if (name := canonical(key)) in fields:
+                is_choice = get_origin(fields[name].type) is Literal and isinstance(value, str)
+                matched[name] = canonical(value) if is_choice else value
+            else:
+                others[key] = value
+        return matched | cls._match_others(others, [*fields])
+
+    @classmethod
+    def _match_others(cls, others: Mapping[str, Any], known: list[str]) -> dict[str, Any]:
+        for key in others:
+            raise ValueError(f"unknown key '{key}'. {suggest(canonical(key), known)}")
+        return {}
+
+
+class TermSection(Section):
+    """Its keys also include the names of users' terms. The field `own` holds those that are on, as sorted pairs."""
+
+    of_kind: ClassVar[registry.Kind]
+
+    @classmethod
+    def _own_value(cls, name: str, given: Any) -> Any:
+        """False or 0 turns the term off."""
+        raise NotImplementedError
+
+    @classmethod
+    def _match_others(cls, others: Mapping[str, Any], known: list[str]) -> dict[str, Any]:
+        own, names = {}, [*registry.registered(cls.of_kind)]
+        for key, value in others.items():
+            if (name := canonical(key)) not in names and not registry.is_reading_a_record():
+                raise ValueError(f"unknown key '{key}'. {registry.advice(name, [*known, *names])}")
+            try:
+                own[name] = cls._own_value(name, value)
+            except InputError as error:
+                raise ValueError(f"{name}: {error}") from None
+        return {OWN: sorted((name, value) for name, value in own.items() if value)}
+
+    @pydantic.model_serializer(mode="wrap")
+    def _with_own_terms_as_keys(self, serialise: Any) -> dict[str, Any]:
+        values = serialise(self)
+        own = dict(values.pop(OWN))
+        return values | own
+
+
+def built_in_or_own(kind: registry.Kind, built_in: tuple[str, ...]) -> BeforeValidator:
+    """For a choice that users can add to."""
+
+    def check(given: Any) -> str:
+        if not registry.is_reading_a_record():
+            registry.look_up(kind, canonical(given), dict.fromkeys(built_in))
+        return canonical(given)
+
+    return BeforeValidator(check)
 
 
 @dataclass_transform(frozen_default=True)
@@ -155,6 +195,12 @@ def build[T](cls: type[T], values: Any) -> T:
         else:
             cause = f"{first['msg'].replace('Input should', 'should')} (got {reprlib.repr(first['input'])})"
         raise InputError(f"{where}: {cause}" if where else cause) from None
+
+
+def build_stored[T](cls: type[T], values: Any) -> T:
+    """Likewise from a run's record, which may name users' code that is not at hand."""
+    with registry.reading_a_record():
+        return build(cls, values)
 
 
 def to_plain(settings: Any) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from envsim import registry
 from envsim.config.schema import (
     Count,
     NonNegative,
@@ -15,13 +16,15 @@ from envsim.config.schema import (
     Section,
     Seed,
     Share,
+    TermSection,
     Whole,
+    build,
     canonical,
     one_or_many,
     one_or_pair,
     section,
-    suggest,
 )
+from envsim.errors import InputError, suggest
 from envsim.geometry import outlines
 from envsim.geometry.outlines import Outline
 from envsim.terms.rewards import REWARDS
@@ -316,7 +319,9 @@ class Localisation(Section):
 
 
 @section
-class Observation(Section):
+class Observation(TermSection):
+    of_kind = "observation"
+
     kind: Literal["popt", "full_state", "package_state", "no_goal", "neighbours"] = "popt"
     """The paper's observation, one of its three baselines, or the nearest bodies in place of the scan."""
     ray_classes: bool = False
@@ -328,7 +333,20 @@ class Observation(Section):
     sensing_radius: Length = 2.0
     """In m. The `neighbours` observation leaves out bodies whose centre is farther away."""
     extra: Annotated[Whole, Field(ge=0, le=4096)] = 0
-    """Numbers that a function of your own appends, from Python."""
+    """Numbers that the observation of `Extras` appends, from Python."""
+    own: tuple[tuple[str, int], ...] = ()
+
+    @classmethod
+    def _own_value(cls, name: str, given: Any) -> int:
+        """The term's width, which a record keeps so that its policy loads without the term."""
+        is_width = str(given).isdecimal()
+        if is_width and registry.is_reading_a_record():
+            return int(given)
+        term = registry.registered("observation").get(name)
+        width = term.width(None) if term else 1
+        if is_width and int(given) not in (0, 1, width):
+            raise InputError(f"it gives {width} numbers, not {given}; write true")
+        return width * build(bool, int(given) > 0 if is_width else given)
 
     @property
     def has_lidar(self) -> bool:
@@ -340,7 +358,7 @@ class Observation(Section):
 
 
 def _with_a_setting_per_term(cls: Any) -> Any:
-    cls.__annotations__ = dict.fromkeys(REWARDS, NonNegative)
+    cls.__annotations__ = dict.fromkeys(REWARDS, NonNegative) | cls.__annotations__
     for name, term in REWARDS.items():
         setattr(cls, name, Field(term.weight, description=term.meaning))
     return cls
@@ -348,13 +366,36 @@ def _with_a_setting_per_term(cls: Any) -> Any:
 
 @section
 @_with_a_setting_per_term
-class Reward(Section):
-    """The weight of each term in `envsim.terms.rewards`."""
+class Reward(TermSection):
+    """The weight of each term in `envsim.terms.rewards`, and of users' own."""
+
+    of_kind = "reward"
+
+    own: tuple[tuple[str, float], ...] = ()
+
+    @classmethod
+    def _own_value(cls, name: str, given: Any) -> float:
+        return build(Number, given)  # type: ignore[arg-type]
 
     @property
     def weights(self) -> dict[str, float]:
         """In the order of `State.reward_sums`."""
-        return {name: getattr(self, name) for name in REWARDS}
+        return {name: getattr(self, name) for name in REWARDS} | dict(self.own)
+
+
+@section
+class Termination(TermSection):
+    """Which terms end an episode before its time is up."""
+
+    of_kind = "termination"
+
+    delivered: bool = True
+    """Turn it off to define success by a term of your own."""
+    own: tuple[tuple[str, bool], ...] = ()
+
+    @classmethod
+    def _own_value(cls, name: str, given: Any) -> bool:
+        return build(bool, given)
 
 
 class Arena(NamedTuple):
@@ -388,6 +429,7 @@ class Task(Section):
     localisation: Localisation = Localisation()
     observation: Observation = Observation()
     reward: Reward = Reward()
+    termination: Termination = Termination()
 
     def __post_init__(self) -> None:
         if self.goal.heading is not None and not self.payload.turns:
@@ -402,6 +444,11 @@ class Task(Section):
             raise ValueError("agents.drive twist needs observation.kind popt")
         if self.has_twist_drive and max(map(abs, self.lidar.mount)) >= self.agents.radius[0]:
             raise ValueError(f"lidar.mount must lie on the robot, whose radius is {self.agents.radius[0]:g} m")
+
+    @property
+    def own_terms(self) -> list[tuple[registry.Kind, str]]:
+        sections = self.reward, self.observation, self.termination
+        return [(terms.of_kind, name) for terms in sections for name, _ in terms.own]
 
     @property
     def has_twist_drive(self) -> bool:

@@ -18,7 +18,7 @@ from envsim.mujoco_backend.model import build_model, wheel_radius
 from envsim.parts import Motion, RigidMotion, Wheels
 from envsim.state import State
 from envsim.step import Outcome, advance, score
-from envsim.stepper import Stepper
+from envsim.steppers.compiled import Stepper
 from envsim.world import World
 
 RAMP_STAGES = 4  # in a step, by which a wheel's command follows its limit on acceleration

@@ -12,6 +12,7 @@ from envsim.episodes import Frame
 from envsim.geometry.bodies import Bodies
 from envsim.geometry.vec import Vec
 from envsim.maps.grid import Grid
+from envsim.render.fonts import runs_of
 from envsim.render.maps import part_in_use, wall_mask
 from envsim.sensors.scan_rate import at_last_scan
 from envsim.terms.observations import observation_layout
@@ -39,7 +40,7 @@ class Painter:
     def __init__(
         self, task: Task, floor: Arena | Grid, frames: Sequence[Frame], title: str, lidar: bool, width: int
     ) -> None:
-        self._task, self._frames, self._title = task, frames, title
+        self._task, self._frames = task, frames
         self._ranges = observation_layout(task).get("ranges") if lidar else None
         self._width, self._grid = width * SUPERSAMPLING, floor if isinstance(floor, Grid) else None
         self._view = part_in_use(floor, frames) if isinstance(floor, Grid) else np.outer([-0.5, 0.5], floor)
@@ -51,6 +52,7 @@ class Painter:
         self._rays = ray_directions(task.lidar.rays).stack(-1).numpy()
         self._line = max(2, round(self._width / 480))
         self._font = ImageFont.load_default(self._width * 0.036)
+        self._title = runs_of(title, self._width * 0.036)
         self._backdrop, self._trailed = self._floor(), 0
 
     def paint(self, index: int) -> Image.Image:
@@ -168,7 +170,10 @@ class Painter:
         elif index == self._task.max_steps:
             counter, colour = f"timed out at {seconds or index}", ARROW
         y, margin = self._width * HEADER / 2, self._width * MARGIN
-        draw.text((margin, y), self._title, INK, self._font, "lm")
+        x = margin
+        for piece, font in self._title:
+            draw.text((x, y), piece, INK, font, "lm")
+            x += font.getlength(piece)
         draw.text((self._width - margin, y), counter, colour, self._font, "rm")
 
 

@@ -16,7 +16,6 @@ from envsim.scene.disturbances import Disturbances, disturbed
 from envsim.scene.regions import Region
 from envsim.scene.scenery import Scene
 from envsim.state import State
-from envsim.terms.rewards import REWARDS
 
 Streams = Mapping[str, RNG]
 """`scenes`, `teams` and `properties`. So teams of different sizes, and with different sensors, meet the same scenes."""
@@ -25,7 +24,8 @@ TRACK_PER_RADIUS = 1.5
 
 
 class BodyDrawer:
-    def __init__(self, task: Task, disturbances: Disturbances, device: torch.device) -> None:
+    def __init__(self, task: Task, disturbances: Disturbances, reward_terms: int, device: torch.device) -> None:
+        self._reward_terms = reward_terms
         self._task, self._disturbances, payload = task, disturbances, task.payload
         self._shapes = ShapeLibrary.of(payload.outlines, device)
         sizes = [(*payload.size_range(outline), outline.area) for outline in payload.outlines]
@@ -42,9 +42,11 @@ class BodyDrawer:
             payload_properties=self._payload_properties(rng, envs),
             goals=parts.Goals(scene.goal[None], heading),
             episode=parts.Episode(steps=zero[0], energy=zero[0], at_rest=zero[0], success=zero[0], key=key),
-            returns=parts.Returns(zero.expand(len(REWARDS), envs)),
+            returns=parts.Returns(zero.expand(self._reward_terms, envs)),
         )
         state = self._with_team(streams, state.replace(obstacles=scene.obstacles) if scene.obstacles else state, agents)
+        if task.observation.own:
+            state = state.replace(last_actions=parts.LastActions(state.agents.velocity))  # zeros
         state = disturbed(streams["properties"], state, task, start_region, self._disturbances)
         return self._with_hardware(streams["properties"], state)
 

@@ -15,8 +15,10 @@ from envsim.state import State
 
 
 class Spawner:
-    def __init__(self, task: Task, num_envs: int, seed: int, device: torch.device, disturbances: Disturbances) -> None:
-        self._task, self._device, bodies = task, device, BodyDrawer(task, disturbances, device)
+    def __init__(
+        self, task: Task, num_envs: int, seed: int, device: torch.device, disturbances: Disturbances, reward_terms: int
+    ) -> None:
+        self._task, self._device, bodies = task, device, BodyDrawer(task, disturbances, reward_terms, device)
         self.layouts: ArenaLayouts | MapLayouts = (MapLayouts if task.map else ArenaLayouts)(
             task, num_envs, bodies, device
         )

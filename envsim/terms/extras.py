@@ -1,14 +1,17 @@
-"""A user's own reward term and observation. They run eagerly, after the compiled step."""
+"""A reward and an observation for one env, as plain functions of states with the env axis first."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from envsim.config.task import Task
 from envsim.errors import InputError
 from envsim.state import State
+from envsim.terms.observations import Moment
+from envsim.terms.own import OwnTerm
+from envsim.terms.transition import Transition
 
 
 class Extras(NamedTuple):
@@ -17,24 +20,31 @@ class Extras(NamedTuple):
     observation: Callable[[State], Tensor] | None = None
     """From a state to what is appended to the observation, [envs, agents, task.observation.extra]."""
 
-    def check(self, task: Task) -> None:
-        if bool(task.observation.extra) != bool(self.observation):
+    def terms(self, task: Task) -> tuple[OwnTerm, ...]:
+        """Both are named `extra`. They run eagerly, so they may read Python's state."""
+        width, terms = task.observation.extra, []
+        if bool(width) != bool(self.observation):
             raise InputError("observation.extra and Extras(observation=...), from Python, each need the other")
-
-    def observed(self, task: Task, obs: Tensor, state: State) -> Tensor:
-        if self.observation is None:
-            return obs
-        own = _shaped("observation", self.observation(state), *obs.shape[:2], task.observation.extra)
-        return torch.cat([obs, own], -1)
-
-    def rewarded(self, reward: Tensor, before: State, after: State) -> Tensor:
-        return reward if self.reward is None else reward + _shaped("reward", self.reward(before, after), *reward.shape)
+        if self.reward:
+            terms.append(OwnTerm("reward", "extra", functools.partial(_reward, self.reward), False, weight=1.0))
+        if self.observation:
+            read = functools.partial(_observation, self.observation, width)
+            terms.append(OwnTerm("observation", "extra", read, False, width=width))
+        return tuple(terms)
 
 
 NO_EXTRAS = Extras()
 
 
+def _reward(function: Callable[[State, State], Tensor], step: Transition) -> Tensor:
+    return _shaped("reward", function(step.before, step.after), *step.effort.T.shape).T
+
+
+def _observation(function: Callable[[State], Tensor], width: int, now: Moment) -> Tensor:
+    return _shaped("observation", function(now.state), *now.state.agent_radius.shape, width).permute(1, 2, 0)
+
+
 def _shaped(name: str, values: Tensor, *shape: int) -> Tensor:
     if values.shape != shape:
         raise InputError(f"the extra {name} must have shape {list(shape)}, not {list(values.shape)}")
-    return values.float()
+    return values

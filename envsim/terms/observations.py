@@ -1,5 +1,6 @@
 """What each agent observes: raw sensor data in SI units. Layouts and export metadata follow from this table."""
 
+import dataclasses
 import functools
 import inspect
 import itertools
@@ -10,7 +11,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from envsim.config.task import ROUTE_POINTS, Task
+from envsim import registry
+from envsim.config.task import ROUTE_POINTS, Observation, Task
 from envsim.geometry.vec import Vec
 from envsim.sensors import lidar
 from envsim.sensors.localisation import believed_pose, believed_position, odometry
@@ -32,8 +34,13 @@ class Moment:
 
     @functools.cached_property
     def scan(self) -> lidar.Scan:
-        assert self.surroundings is not None
-        return lidar.scan(self.world, at_last_scan(self.state), self.surroundings, self.noisy_lidar)
+        state = at_last_scan(self.state)
+        return lidar.scan(self.world, state, self.surroundings or lidar.survey(self.world, state), self.noisy_lidar)
+
+    @property
+    def actions(self) -> Vec:
+        """[agents, envs]: those of the step that led here, or zeros as an episode begins."""
+        return self.state.last_actions.actions
 
 
 Reading = Callable[[Moment], Iterable[Tensor]]
@@ -44,6 +51,7 @@ class ObservationTerm(NamedTuple):
     function: Reading
     width: Callable[[Task], int]  # 0 where a task does not have it
     meaning: str
+    may_compile: bool
 
 
 OBSERVATIONS: dict[str, ObservationTerm] = {}
@@ -51,7 +59,7 @@ OBSERVATIONS: dict[str, ObservationTerm] = {}
 
 
 def observation(
-    width: int | Callable[[Task], int], when: Callable[[Task], bool] = lambda task: True
+    width: int | Callable[[Task], int], when: Callable[[Task], bool] = lambda task: True, compile: bool = True
 ) -> Callable[[Reading], Reading]:
     """Registers a function under its name. Its docstring tells a robot's programmer what to feed in."""
 
@@ -61,7 +69,9 @@ def observation(
         return width if isinstance(width, int) else width(task)
 
     def register(function: Reading) -> Reading:
-        OBSERVATIONS[function.__name__] = ObservationTerm(function, width_in, inspect.getdoc(function) or "")
+        term = ObservationTerm(function, width_in, inspect.getdoc(function) or "", compile)
+        settings = [field.name for field in dataclasses.fields(Observation)]  # type: ignore[arg-type]
+        registry.add_term(OBSERVATIONS, "observation", term, settings)
         return function
 
     return register
@@ -164,18 +174,22 @@ def goal_heading(now: Moment) -> Vec:
     return Vec.at_angle(now.state.goals.heading * now.world.params.goal_symmetry)
 
 
-@observation(lambda task: task.observation.extra)
-def extra(now: Moment) -> list[Tensor]:
-    """as the user's own function gave them"""
-    return []  # `Extras` appends them, after the compiled step
+def built_in_widths(task: Task) -> dict[str, int]:
+    return {name: width for name, term in OBSERVATIONS.items() if (width := term.width(task))}
 
 
 def observation_layout(task: Task) -> dict[str, slice]:
-    """Where each field lies in an observation."""
-    widths = {name: width for name, term in OBSERVATIONS.items() if (width := term.width(task))}
+    """Where each field lies in an observation. Users' own come last."""
+    extra = {"extra": task.observation.extra} if task.observation.extra else {}
+    widths = built_in_widths(task) | dict(task.observation.own) | extra
     ends = itertools.accumulate(widths.values())
     return {name: slice(end - width, end) for (name, width), end in zip(widths.items(), ends, strict=True)}
 
 
 def observation_size(task: Task) -> int:
-    return sum(term.width(task) for term in OBSERVATIONS.values())
+    return max(place.stop for place in observation_layout(task).values())
+
+
+def meaning_of(name: str) -> str:
+    term = (OBSERVATIONS | registry.registered("observation")).get(name)
+    return (term and term.meaning) or "as the user's own function gave them"

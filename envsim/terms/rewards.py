@@ -9,6 +9,8 @@ import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
+from envsim import registry
+
 if TYPE_CHECKING:
     from torch import Tensor
 
@@ -20,16 +22,17 @@ class RewardTerm(NamedTuple):
     function: Callable[[Transition], Tensor]  # gives [envs] for the whole team, or [agents, envs]
     weight: float  # by default
     meaning: str
+    may_compile: bool
 
 
 REWARDS: dict[str, RewardTerm] = {}
 
 
-def reward(weight: float) -> Callable[[Callable[[Transition], Tensor]], Callable[[Transition], Tensor]]:
+def reward[F: Callable](weight: float = 0.0, compile: bool = True) -> Callable[[F], F]:
     """Registers a function under its name. Its docstring is the help for its weight."""
 
-    def register(function: Callable[[Transition], Tensor]) -> Callable[[Transition], Tensor]:
-        REWARDS[function.__name__] = RewardTerm(function, weight, inspect.getdoc(function) or "")
+    def register(function: F) -> F:
+        registry.add_term(REWARDS, "reward", RewardTerm(function, weight, inspect.getdoc(function) or "", compile))
         return function
 
     return register

@@ -1,5 +1,6 @@
 """The ways in which an episode ends, other than by running out of time."""
 
+import inspect
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from envsim import registry
 from envsim.parts import RigidMotion
 from envsim.terms.transition import Transition
 
@@ -19,14 +21,19 @@ Condition = Callable[[Transition], Tensor]
 class TerminationTerm(NamedTuple):
     function: Condition  # gives [envs]
     is_success: bool
+    meaning: str
+    may_compile: bool
 
 
 TERMINATIONS: dict[str, TerminationTerm] = {}
 
 
-def termination(is_success: bool) -> Callable[[Condition], Condition]:
+def termination(is_success: bool = False, compile: bool = True) -> Callable[[Condition], Condition]:
+    """Registers a function under its name. An episode that it ends counts as delivered if it `is_success`."""
+
     def register(function: Condition) -> Condition:
-        TERMINATIONS[function.__name__] = TerminationTerm(function, is_success)
+        term = TerminationTerm(function, is_success, inspect.getdoc(function) or "", compile)
+        registry.add_term(TERMINATIONS, "termination", term)
         return function
 
     return register

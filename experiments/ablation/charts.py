@@ -1,14 +1,18 @@
-"""A study's charts. A line is the mean over seeds, and its band spans them."""
+"""A study's charts. A line is the mean over seeds, and its band spans them. Each is saved in every format."""
 
-from collections.abc import Iterable, Sequence
+import contextlib
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib import font_manager
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator
 
+from envsim.render.fonts import fonts_for
 from experiments.ablation.results import CURVES, FIGURES, Cell
 from experiments.ablation.study import Sweep
 from experiments.logs import STEP
@@ -23,23 +27,27 @@ STYLE = {
     "axes.spines.right": False,
     "axes.grid": True,
     "grid.alpha": 0.3,
+    "svg.fonttype": "none",  # text stays text, for an editor, and a browser finds its letters
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
 }
+FORMATS = ".png", ".svg", ".pdf"
 
 
 def draw_curves(path: Path, curves: dict[str, dict[int, dict[str, np.ndarray]]], variants: Sequence[str]) -> None:
-    with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
+    with _style(variants):
         figure, charts = _charts(CURVES.values(), "team frames of training")
         for name, chart in zip(CURVES, charts, strict=True):
             chart.xaxis.set_major_formatter(EngFormatter(sep=""))
             for variant, seeds in curves.items():
-                runs = list(seeds.values())
-                _line(chart, variant, variants.index(variant), runs[0][STEP], [run[name] for run in runs])
+                frames = np.unique(np.concatenate([run[STEP] for run in seeds.values()]))  # runs may differ in length
+                rows = [np.interp(frames, run[STEP], run[name], np.nan, np.nan) for run in seeds.values()]
+                _line(chart, variant, variants.index(variant), frames, rows)
         _save(figure, path)
 
 
 def draw_sweep(path: Path, sweep: Sweep, cells: Sequence[Cell], variants: Sequence[str]) -> None:
-    shown = "success", "steps", "energy"
-    with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
+    shown = "success", "steps", "energy_all"
+    with _style([*variants, sweep.label or ""]):
         figure, charts = _charts((FIGURES[name].label for name in shown), sweep.label or sweep.setting)
         for name, chart in zip(shown, charts, strict=True):
             for index, variant in enumerate(variants):
@@ -54,6 +62,18 @@ def draw_sweep(path: Path, sweep: Sweep, cells: Sequence[Cell], variants: Sequen
                 chart.xaxis.set_major_formatter("{x:g}")
                 chart.minorticks_off()
         _save(figure, path)
+
+
+@contextlib.contextmanager
+def _style(texts: Iterable[str]) -> Iterator[None]:
+    default, *others = fonts_for("".join(texts))
+    for file in others:
+        font_manager.fontManager.addfont(file)
+    families = [font_manager.get_font(file).family_name for file in (default, *others)]
+    style: Any = STYLE | {"font.family": [*families, "sans-serif"]}
+    with matplotlib.rc_context(style), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")  # said once, above
+        yield
 
 
 def _charts(labels: Iterable[str], x_label: str) -> tuple[Figure, list[Any]]:
@@ -76,4 +96,5 @@ def _save(figure: Figure, path: Path) -> None:
     lines = figure.axes[0].get_lines()
     labels = [str(line.get_label()) for line in lines]
     figure.legend(lines, labels, loc="outside upper center", ncols=min(len(lines), 6), frameon=False)
-    figure.savefig(path, dpi=110)
+    for suffix in FORMATS:
+        figure.savefig(path.with_name(path.stem + suffix), dpi=110)

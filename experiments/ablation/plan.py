@@ -13,14 +13,16 @@ from envsim.config.schema import canonical, changed, flatten
 from envsim.config.task import Task
 from envsim.errors import InputError
 from envsim.scene.regions import plan_regions
+from experiments.ablation.finished import Finished, finished
 from experiments.ablation.study import DEFAULT_RECIPE, Study, Variant
 from experiments.ablation.variants import blaming, common_to_all, variant_configs
 from experiments.config import Config
 from experiments.policies import refuse_rewards, scripted_policy
-from ippo.policy import check_fits
+from ippo import load_policy
+from ippo.policy import NetworkPolicy, check_fits
 
-Source = Config | str
-"""What makes a policy: a training run, or the name of a scripted one."""
+Source = Config | Finished | str
+"""What makes a policy: a training run, one that is done already, or the name of a scripted one."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Trial:
 
     @property
     def seed(self) -> int | None:
-        return self.source.seed if isinstance(self.source, Config) else None
+        return None if isinstance(self.source, str) else self.source.seed
 
 
 def plan(
@@ -63,6 +65,8 @@ def _trials_of(variant: Variant, study: Study, config: Config, former: Config | 
     if variant.policy:
         sources: list[Source] = [canonical(variant.policy)]
         task = overlaid(config.task, scripted_policy(variant.policy).needs)
+    elif variant.runs:
+        sources, task = [*finished(variant.runs)], config.task
     else:
         sources, task = [changed(config, {"seed": seed}) for seed in study.seed_list], config.task
     refuse_rewards(flatten(variant.test))
@@ -85,6 +89,8 @@ def _trials_of(variant: Variant, study: Study, config: Config, former: Config | 
             plan_regions(point.task)
         if variant.policy:
             scripted_policy(variant.policy).check(point.task)
+        elif variant.runs:
+            NetworkPolicy(load_policy(variant.runs[0])).check(point.task)
         else:
             check_fits(config.task, config.network, point.task)
     return [dataclasses.replace(point, source=source, former=former) for source in sources for point in points]

@@ -1,6 +1,8 @@
 """Writes a study's folder: CSV files, pictures, and one HTML page that holds them all."""
 
 import base64
+import math
+import mimetypes
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,13 +12,26 @@ import jinja2
 from envsim.files import write_atomically
 from experiments.ablation import charts
 from experiments.ablation.plan import Trial
-from experiments.ablation.results import CURVES, FIGURES, GOOD, Cell, Cost, cells_of, costs_of, curves_of
+from experiments.ablation.results import (
+    CURVES,
+    FIGURES,
+    GOOD,
+    Cell,
+    Cost,
+    Difference,
+    cells_of,
+    costs_of,
+    curves_of,
+    differences_of,
+)
 from experiments.ablation.runner import policy_of
 from experiments.ablation.store import Store, slug
 from experiments.ablation.study import Study, Sweep
+from experiments.config import Config
 from experiments.logs import STEP, write_csv
 from experiments.reference import describe_task
 from experiments.rendering import Panel, render_side_by_side
+from experiments.statistics import Estimate
 
 PAGE_FILE = "report.html"
 TEMPLATE = Path(__file__).with_name("page.html")
@@ -36,22 +51,30 @@ def write_report(name: str, study: Study, trials: Sequence[Trial], store: Store,
     folder.mkdir(parents=True, exist_ok=True)
     cells, curves = cells_of(trials, store), curves_of(trials, store)
     costs = costs_of(trials, store, curves)
+    main = [cell for cell in cells if cell.setting is None]
+    differences = differences_of(main)
     _write_tables(folder, cells, curves, costs)
+    write_csv(
+        folder / "differences.csv",
+        [{"variant": each.cell.variant, "baseline": each.baseline.variant} | _estimates(each) for each in differences],
+    )
     if curves:
-        charts.draw_curves(folder / "curves.png", curves, variants)
+        charts.draw_curves(folder / "curves.svg", curves, variants)
 
     done = [trial for trial in trials if store.result(trial).exists()]
-    main = [cell for cell in cells if cell.setting is None]
     swept = [sweep for sweep in study.sweeps if any(cell.setting == sweep.setting for cell in cells)]
-    trained = next((run.config() for trial in done if (run := store.run_of(trial))), None)
+    trained = next((store.run_of(trial) for trial in done if isinstance(trial.source, Config)), None)
     page = _template().render(
         title=study.title or name,
         study=study,
         task=describe_tasks(trials),
-        frames=trained.ppo.iterations * trained.ppo.frames if trained else None,
+        frames=trained and (ppo := trained.config().ppo).iterations * ppo.frames,
+        finished=[variant.name for variant in study.variants if variant.runs],
+        unvalidated=[variant for variant, seeds in curves.items() if any(run[STEP][0] for run in seeds.values())],
+        differences=[each for each in differences if each.baseline is main[0]],
         failures=failures,
         cells=main,
-        curves=folder / "curves.png" if curves else None,
+        curves=folder / "curves.svg" if curves else None,
         costs={variant: [cost for cost in costs if cost.variant == variant] for variant in curves},
         pictures=_draw_episodes(folder / "episodes", [_panel(cell.variant, cell, done, store) for cell in main]),
         sweeps=[_draw_sweep(sweep, cells, done, store, folder, variants) for sweep in swept],
@@ -60,12 +83,12 @@ def write_report(name: str, study: Study, trials: Sequence[Trial], store: Store,
     return main
 
 
-def describe(cell: Cell, figure: str) -> str:
-    """The mean over seeds, with its interval."""
+def describe(cell: Cell | Difference, figure: str) -> str:
+    """The mean, with its interval."""
     estimate = cell.estimate(figure)
     if estimate is None:
         return "-"
-    mean, low, high = (_number(value, figure) for value in estimate)
+    mean, low, high = (_number(value, figure, _digits(estimate), isinstance(cell, Difference)) for value in estimate)
     return mean if estimate.low is None else f"{mean} ({low} to {high})"
 
 
@@ -88,10 +111,16 @@ def _template() -> jinja2.Template:
     return environment.from_string(TEMPLATE.read_text("utf-8"), {"figures": FIGURES, "good": f"{GOOD:.0%}"})
 
 
-def _number(value: float | None, figure: str) -> str:
+def _number(value: float | None, figure: str, digits: int = 0, signed: bool = False) -> str:
     if value is None:
         return "-"
-    return f"{value:.1%}" if figure == "success" else str(round(value))
+    return format(value, ("+z" if signed else "z") + (".1%" if figure == "success" else f".{digits}f"))
+
+
+def _digits(estimate: Estimate) -> int:
+    """After the point: enough to tell the interval's ends apart."""
+    width = (estimate.high or 0) - (estimate.low or 0)
+    return min(3, max(0, math.ceil(math.log10(4 / width)))) if width > 0 else 0
 
 
 def _whole(value: float | None) -> str:
@@ -99,14 +128,14 @@ def _whole(value: float | None) -> str:
 
 
 def _data_url(path: Path) -> str:
-    return f"data:image/{path.suffix[1:]};base64,{base64.b64encode(path.read_bytes()).decode()}"
+    return f"data:{mimetypes.guess_file_type(path)[0]};base64,{base64.b64encode(path.read_bytes()).decode()}"
 
 
 def _draw_sweep(
     sweep: Sweep, cells: Sequence[Cell], done: Sequence[Trial], store: Store, folder: Path, variants: Sequence[str]
 ) -> _SweepSection:
     own, stem = [cell for cell in cells if cell.setting == sweep.setting], slug(sweep.setting)
-    label, chart = sweep.label or sweep.setting, folder / f"{stem}.png"
+    label, chart = sweep.label or sweep.setting, folder / f"{stem}.svg"
     charts.draw_sweep(chart, sweep, own, variants)
     pictured = [cell for cell in own if cell.variant == own[0].variant and cell.value in sweep.pictured]
     panels = [_panel(f"{label}: {cell.value:g}", cell, done, store) for cell in pictured]
@@ -127,6 +156,13 @@ def _draw_episodes(stem: Path, panels: Sequence[Panel]) -> list[Path]:
     return [still, moving]
 
 
+def _estimates(cell: Cell | Difference) -> dict[str, float | None]:
+    row: dict[str, float | None] = {}
+    for name in FIGURES:
+        row |= zip((name, f"{name}_low", f"{name}_high"), cell.estimate(name) or (None,) * 3, strict=True)
+    return row
+
+
 def _write_tables(folder: Path, cells: Sequence[Cell], curves: dict, costs: Sequence[Cost]) -> None:
     results, summary = [], []
     for cell in cells:
@@ -134,10 +170,7 @@ def _write_tables(folder: Path, cells: Sequence[Cell], curves: dict, costs: Sequ
         for seed, result in cell.by_seed.items():
             figures = {name: result[name] for name in ("agents", "episodes", *FIGURES)}
             results.append(where | {"seed": seed} | figures | {"stale": seed in cell.stale_seeds})
-        row: dict = where | {"seeds": len(cell.by_seed)}
-        for name in FIGURES:
-            row |= zip((name, f"{name}_low", f"{name}_high"), cell.estimate(name) or (None,) * 3, strict=True)
-        summary.append(row | {"stale": cell.is_stale})
+        summary.append(where | {"seeds": len(cell.by_seed)} | _estimates(cell) | {"stale": cell.is_stale})
     points = [
         {"variant": variant, "seed": seed} | {name: float(run[name][index]) for name in (STEP, *CURVES)}
         for variant, seeds in curves.items()

@@ -3,20 +3,24 @@
 import functools
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from envsim import registry
 from envsim.config.schema import changed, flatten, to_plain
+from experiments.ablation.finished import Finished
 from experiments.ablation.plan import Source, Trial
 from experiments.config import CONFIG_FILE, Config
 from experiments.evaluation import evaluate
 from experiments.needs import NEEDS
-from experiments.origin import UNRECORDED
+from experiments.origin import UNRECORDED, registered_code
 from experiments.policies import scripted_policy
 from experiments.runs import MOVABLE, Run
 from experiments.source_code import SourceTree, digest
 from experiments.training import training_code
+from ippo import load_policy
 from ippo.policy import NetworkPolicy
 
 StalePolicy = Literal["keep", "retrain"] | None
@@ -27,14 +31,18 @@ StalePolicy = Literal["keep", "retrain"] | None
 class Code:
     """Digests of the parts of PoPT that a policy's results depend on."""
 
-    training: str | None  # None for a scripted policy
+    training: str | None  # None where the study trains nothing
     evaluation: str
 
     @staticmethod
     def of(source: Source, tree: SourceTree) -> Code:
-        if isinstance(source, Config):
-            return Code(training_code(source, tree), tree.digest(evaluate.__module__, NetworkPolicy.__module__))
-        return Code(None, tree.digest(evaluate.__module__, type(scripted_policy(source)).__module__))
+        player = type(scripted_policy(source)) if isinstance(source, str) else NetworkPolicy
+        evaluation = tree.digest(evaluate.__module__, *(base.__module__ for base in player.__mro__))
+        if isinstance(source, Finished):
+            evaluation = digest([evaluation, _digests([("encoder", load_policy(source.source).network.encoder)])])
+        elif isinstance(source, str):
+            evaluation = digest([evaluation, _digests([("policy", source)])])
+        return Code(training_code(source, tree) if isinstance(source, Config) else None, evaluation)
 
 
 @dataclass(frozen=True)
@@ -49,6 +57,7 @@ class Store:
     def __init__(self, folder: Path, stale: StalePolicy = None, tree: SourceTree | None = None) -> None:
         self.folder, self._stale = folder, stale
         self.code = functools.cache(functools.partial(Code.of, tree=tree or SourceTree()))
+        self._own_digests = functools.cache(_digests)
         self._stored: dict[str, list[_Entry]] = defaultdict(list)  # by settings, newest first
         self._former: dict[str, list[_Entry]] = defaultdict(list)  # those of 0.2.0, by their effective settings
         self._chosen: dict[str, _Entry] = {}
@@ -61,6 +70,8 @@ class Store:
                 self._former[_effective_settings(config, config.seed)].append(entry)
 
     def run_of(self, trial: Trial) -> Run | None:
+        if isinstance(trial.source, Finished):
+            return trial.source.run
         return self._entry(trial.source, trial).run if isinstance(trial.source, Config) else None
 
     def is_stale(self, trial: Trial) -> bool:
@@ -77,8 +88,11 @@ class Store:
 
     def result(self, trial: Trial) -> Path:
         source = trial.source
-        policy = [_settings(source), self._entry(source, trial).code[0]] if isinstance(source, Config) else source
-        name = digest([policy, self.code(source).evaluation, to_plain(trial.task), trial.episodes])
+        policy: object = source.digest if isinstance(source, Finished) else source
+        if isinstance(source, Config):
+            policy = [_settings(source), self._entry(source, trial).code[0]]
+        code = self.code(source).evaluation, self._own_digests(tuple(trial.task.own_terms))
+        name = digest([policy, code, to_plain(trial.task), trial.episodes])
         return self.folder / "evaluations" / f"{name}.json"
 
     def _entry(self, config: Config, trial: Trial) -> _Entry:
@@ -108,6 +122,11 @@ class Store:
             name, suffix = f"{slug(variant)}-{suffix[:6]}", digest(suffix)
         self._taken.add(run)
         return _Entry(run, (code,))
+
+
+def _digests(names: Iterable[tuple[registry.Kind, str]]) -> list[str | None]:
+    """Of those that are the user's."""
+    return [code.digest for code in registered_code(name for name in names if name in registry.ENTRIES).values()]
 
 
 def slug(name: str) -> str:

@@ -1,5 +1,7 @@
 """What a study's YAML file holds."""
 
+import glob
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -30,8 +32,19 @@ class Variant(Section):
     """Settings of the task that change for its evaluation only."""
     policy: str | None = None
     """A scripted policy, which is evaluated and not trained."""
+    runs: Annotated[tuple[str, ...], BeforeValidator(one_or_many), Field(max_length=100)] = ()
+    """Finished runs, checkpoints or shipped policies, which stand for its seeds. `*` matches any part of a name."""
     sweeps: bool = True
     """Whether it takes part in the study's sweeps."""
+
+    def __post_init__(self) -> None:
+        if self.runs and (self.policy or self.config):
+            raise ValueError("give 'runs' without a 'policy' or a 'config'")
+
+    @property
+    def is_trained(self) -> bool:
+        """By the study."""
+        return not (self.policy or self.runs)
 
 
 @section
@@ -86,6 +99,8 @@ def load_study(source: str) -> tuple[str, Study]:
         for variant in variants if isinstance(variants, list) else []:
             if isinstance(variant, dict) and isinstance(variant.get("config"), str):
                 variant["config"] = str(documents.locate(variant["config"], config.PRESETS, path.parent))
+            if isinstance(variant, dict) and variant.get("runs"):
+                variant["runs"] = _located_runs(variant["runs"], path.parent)
         study = build(Study, document)
         if "sweep_episodes" in document and not study.sweeps:
             raise InputError("sweep_episodes would have no effect: it needs sweeps")
@@ -94,9 +109,21 @@ def load_study(source: str) -> tuple[str, Study]:
         raise InputError(f"{path}: {error}") from None
 
 
+def _located_runs(patterns: object, folder: Path) -> list[str]:
+    """Paths start from the study's folder. What matches none may be the name of a shipped policy."""
+    found = []
+    for pattern in map(str, one_or_many(patterns)):
+        path = os.path.expanduser(pattern)
+        matches = [path] if (folder / path).exists() else sorted(glob.glob(path, root_dir=folder))
+        found += [os.path.abspath(folder / match) for match in matches] or [pattern]
+    return list(dict.fromkeys(found))
+
+
 def _with_task_located(train: documents.Document, folder: Path) -> documents.Document:
-    """A task's file lies beside the study's."""
+    """A task's file, and an `init`, lie beside the study's."""
     settings = flatten(train)
+    if isinstance(init := settings.get("init"), str) and (folder / init).exists():
+        settings["init"] = os.path.abspath(folder / init)
     named = config.pop_task(settings)
     if isinstance(named, str):
         named = str(documents.locate(named, TASKS, folder))

@@ -1,17 +1,20 @@
 """Each variant's config: the recipe, then its preset, the study's settings, its own, and last what the user typed."""
 
 import contextlib
+import dataclasses
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from envsim.config.layers import Need, refuse
+from envsim.config.layers import Layer, Need, refuse
 from envsim.config.loading import task_layer
 from envsim.errors import InputError
 from experiments import needs
+from experiments.ablation.finished import as_recipe
 from experiments.ablation.study import Study, Variant
 from experiments.config import Config, Part, config_of, former_config, ignored_in, part_of, parts_of, stacked
 from experiments.overrides import clashes
+from experiments.runs import MOVABLE
 
 NAMED_TASK = "--task"  # stands for the task that a part names, among the paths of its settings
 _UNSET = object()  # None is a value
@@ -45,19 +48,30 @@ def variant_configs(
             preset, own = parts_of(variant.config or {}), part_of(variant.train)
             _refuse_seed([*preset, own])
             of_study = [Part(part.own) if task else part for part in (*preset, shared, own)]
-            layers = stacked([*first, *of_study, typed])
+            layers = stacked([*first, *of_study, typed], keeps_task=True)
+            if variant.runs:
+                layers = _of_the_task(stacked([as_recipe(variant.runs), first[-1], *of_study, typed], keeps_task=True))
             config = config_of(layers)
             configs[variant.name] = VariantConfig(config, former_config(layers))
             _refuse_unused(variant, own, config)
         own_settings[variant.name] = _settings_of([*preset, own])
-        if not variant.policy:
+        if variant.is_trained:
             ignored.append(ignored_in(config, layers))
     refuse(common_to_all(ignored))
 
-    for one, other in itertools.combinations(study.variants, 2):
+    for one, other in itertools.combinations([variant for variant in study.variants if not variant.runs], 2):
         if (configs[one.name].config, one.policy, one.test) == (configs[other.name].config, other.policy, other.test):
             _refuse_erasing({variant.name: own_settings[variant.name] for variant in (one, other)}, requests)
     return configs
+
+
+def _of_the_task(layers: Sequence[Layer]) -> list[Layer]:
+    """And where to compute, which is all that an evaluation reads."""
+
+    def kept(layer: Layer) -> dict[str, Any]:
+        return {path: value for path, value in layer.settings.items() if path.startswith("task.") or path in MOVABLE}
+
+    return [dataclasses.replace(layer, settings=kept(layer)) for layer in layers]
 
 
 def common_to_all(ignored: Sequence[Mapping[str, Need]]) -> dict[str, Need]:
@@ -81,10 +95,12 @@ def _refuse_seed(parts: Sequence[Part]) -> None:
 
 def _refuse_unused(variant: Variant, own: Part, config: Config) -> None:
     """What sets a variant apart must do so, whichever layer has switched it off."""
-    if variant.policy:
+    if not variant.is_trained:
         for path in own.own.settings:
             if not path.startswith("task."):
-                raise InputError(f"{path} would have no effect: policy {variant.policy} is not trained")
+                raise InputError(
+                    f"{path} would have no effect: policy {variant.policy or variant.runs[0]} is not trained"
+                )
     if own.own.is_request:
         refuse({path: need for path, need in needs.without_effect(config).items() if path in own.own.settings})
 
@@ -95,7 +111,7 @@ def _refuse_clashes(variants: Sequence[Variant], requests: Mapping[str, Any]) ->
         with blaming(variant):
             trains[variant.name] = _settings_of([part_of(variant.train)])
         tests[variant.name] = task_layer(variant.test).under("task.").settings
-    _refuse_erasing({variant.name: trains[variant.name] for variant in variants if not variant.policy}, requests)
+    _refuse_erasing({variant.name: trains[variant.name] for variant in variants if variant.is_trained}, requests)
     for name, test in tests.items():
         for path in test:
             if clashes(path, requests):

@@ -16,9 +16,10 @@ from envsim.config.task import Task
 from envsim.devices import usable_device
 from envsim.errors import InputError
 from envsim.policy import Policy
+from envsim.render import films
 from experiments.cli.outputs import output_path
 from experiments.evaluation import Evaluation, evaluate
-from experiments.policies import SCRIPTED, policy_and_task, shipped_for, task_changes
+from experiments.policies import policy_and_task, scripted, shipped_for, task_changes
 from experiments.rendering import render
 from experiments.simulators import simulator
 from heuristics.sizing.domain import unchecked
@@ -29,7 +30,8 @@ from ippo.io.checkpoints import shipped_names
 
 
 def run(args: argparse.Namespace) -> None:
-    gif = output_path(args.out, ".gif")
+    gif = output_path(args.out, *films.SUFFIXES)
+    films.check_format(gif)
     usable_device(args.device)
     changes = _changes(args)
     source = args.policy or shipped_for(load_task(args.task or "floor", changes))
@@ -114,7 +116,7 @@ def _with_team(task: Task, team: Team) -> Task:
 def _built_in(source: str) -> str | None:
     """The name of a scripted or shipped policy. A path that exists wins over a name."""
     name = canonical(source)
-    return name if name in (*SCRIPTED, *shipped_names()) and not Path(source).exists() else None
+    return name if name in (*scripted(), *shipped_names()) and not Path(source).exists() else None
 
 
 def _lined_up(task: Task, args: argparse.Namespace, changes: dict[str, Any]) -> Task:

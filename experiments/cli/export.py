@@ -10,7 +10,7 @@ from envsim.episodes import record
 from envsim.rng import derive_seed
 from envsim.terms.extras import Extras
 from experiments.cli.outputs import output_path
-from experiments.policies import trained_actor
+from experiments.policies import own_task, trained_actor
 from ippo.io.export import FORMATS, export, export_robot
 from ippo.models.actor import Actor
 from ippo.models.robot import RobotActor
@@ -40,5 +40,5 @@ def _env(actor: Actor) -> Env:
     """Zeros stand in for a user's own observations."""
     extra = actor.task.observation.extra
     extras = Extras(observation=(lambda state: torch.zeros(*state.alive.shape, extra)) if extra else None)
-    task = load_task(actor.task, {"max_steps": min(actor.task.max_steps, CHECKED_STEPS)})
+    task = load_task(own_task(actor), {"max_steps": min(actor.task.max_steps, CHECKED_STEPS)})
     return Env(task, 1, derive_seed(0, "export"), compile="cached", extras=extras)

@@ -5,6 +5,7 @@ import contextlib
 import importlib
 import io
 import logging
+import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -12,8 +13,9 @@ from typing import Any, NoReturn, TextIO
 
 from envsim.config import documents
 from envsim.config.loading import PRESETS as TASKS
-from envsim.config.schema import Count, Positive, Seed, Share, Whole, build, canonical, suggest
-from envsim.errors import InputError
+from envsim.config.schema import Count, Positive, Seed, Share, Whole, build, canonical
+from envsim.errors import InputError, suggest
+from experiments import code_files
 from experiments.ablation.study import PRESETS as STUDIES
 from experiments.config import PRESETS, Config
 from experiments.reference import settings_of
@@ -63,7 +65,14 @@ def make_parser() -> tuple[Parser, dict[str, Parser]]:
     tasks, presets = (", ".join(documents.preset_names(folder)) for folder in (TASKS, PRESETS))
 
     def command(name: str, help: str, usage: str | None = None) -> Parser:
-        return subparsers.add_parser(name, help=help, description=help, usage=usage, allow_abbrev=False)
+        sub = subparsers.add_parser(name, help=help, description=help, usage=usage, allow_abbrev=False)
+        sub.add_argument(
+            "--code",
+            action="append",
+            metavar="FILE.py",
+            help="run this file, which registers your own terms, policies, encoders or learners",
+        )
+        return sub
 
     def playing(
         name: str, help: str, default_policy: str = "the latest run", default_task: str = "the policy's own"
@@ -89,7 +98,11 @@ def make_parser() -> tuple[Parser, dict[str, Parser]]:
     train.add_argument("--config", metavar="PRESET|FILE", help=f"{presets} or a YAML file")
     train.add_argument("--task", metavar="PRESET|FILE", help=f"{tasks} or a YAML file, in place of the config's task")
     train.add_argument("--out", metavar="DIR", help="the run folder (default: a new one under runs/)")
-    train.add_argument("--resume", action="store_true", help="carry on with the run in --out, or with the latest")
+    train.add_argument(
+        "--resume",
+        action="store_true",
+        help="carry on with the run in --out, or with the latest; more --ppo.iterations lengthen it",
+    )
     train.settings()
 
     evaluate = playing("eval", "Measure how often a policy delivers, on layouts that training never saw.")
@@ -98,9 +111,9 @@ def make_parser() -> tuple[Parser, dict[str, Parser]]:
     evaluate.add_argument("--collisions", action="store_true", help="also count collisions, which is slower")
     evaluating(evaluate, 1000)
 
-    render = playing("render", "Draw one episode as a GIF.", "the latest run, or else a shipped policy")
+    render = playing("render", "Draw one episode, as a GIF or an MP4.", "the latest run, or else a shipped policy")
     render.option("--agents", Count, "team size (default: the task's)", "N")
-    render.add_argument("--out", default="rollout.gif", metavar="FILE", help="(default: rollout.gif)")
+    render.add_argument("--out", default="rollout.gif", metavar="FILE", help=".gif or .mp4 (default: rollout.gif)")
     render.add_argument("--lidar", action="store_true", help="show the first agent's rays")
 
     deploy = playing(
@@ -122,7 +135,7 @@ def make_parser() -> tuple[Parser, dict[str, Parser]]:
         "--rate", Share, "the share to deliver; any but the default is measured (default: 0.95)", "SHARE", default=0.95
     )
     deploy.option("--deadline", Count, "steps that a delivery may take (default: the task's max_steps)", "STEPS")
-    deploy.add_argument("--out", default="deploy.gif", metavar="FILE", help="(default: deploy.gif)")
+    deploy.add_argument("--out", default="deploy.gif", metavar="FILE", help=".gif or .mp4 (default: deploy.gif)")
     evaluating(deploy, 200)
 
     export = command("export", "Write a policy as one file that runs without PoPT.")
@@ -165,6 +178,7 @@ def make_parser() -> tuple[Parser, dict[str, Parser]]:
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
+    code_files.load(_code_in(argv))  # first, since its terms are options too
     parser, commands = make_parser()
     known = list(commands[argv[0]]._option_string_actions) if argv and argv[0] in commands else []
     spelling = {canonical(name): name for name in known}
@@ -174,14 +188,22 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         if known and name.startswith("--") and name != "--":
             if canonical(name) not in spelling:
                 advice = suggest(name, known)
+                advice = advice if "?" in advice else f"See `popt {argv[0]} --help`."
+                is_term = canonical(name).startswith(("__task.reward.", "__task.observation.", "__task.termination."))
                 raise InputError(
-                    f"unknown option '{name}'. {advice if '?' in advice else f'See `popt {argv[0]} --help`.'}"
+                    f"unknown option '{name}'. {advice}{' For a term of your own, add --code FILE.py.' * is_term}"
                 )
             word = spelling[canonical(name)] + equals + value
         if re.match(r"-[\d.]", word) and words and words[-1].startswith("--"):  # argparse takes -1e-3 for an option
             word = f"{words.pop()}={word}"
         words.append(word)
     return parser.parse_args(words)
+
+
+def _code_in(argv: Sequence[str]) -> list[str]:
+    early = Parser(prog="popt", add_help=False, allow_abbrev=False)
+    early.add_argument("--code", action="append", default=[])
+    return early.parse_known_args([re.sub(r"(?i)^--code\b", "--code", word) for word in argv])[0].code
 
 
 @contextlib.contextmanager
@@ -206,8 +228,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = parse(sys.argv[1:] if argv is None else argv)
         with _naming_what_was_used(sys.stderr if getattr(args, "json", False) else sys.stdout):
             return importlib.import_module(f"experiments.cli.{args.command}").run(args) or 0
-    except (InputError, OSError) as error:
-        print(f"popt: {error}", file=sys.stderr)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except Exception as error:
+        if not (in_own_code := code_files.blame(error)) and not isinstance(error, InputError | OSError):
+            raise
+        print(f"popt: {in_own_code or error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("popt: stopped.", file=sys.stderr)

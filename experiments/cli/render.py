@@ -4,6 +4,7 @@ import argparse
 
 from envsim.config.loading import load_task
 from envsim.errors import InputError
+from envsim.render import films
 from experiments import runs
 from experiments.cli.outputs import output_path
 from experiments.policies import LATEST, policy_and_task, shipped_for, task_changes
@@ -11,7 +12,7 @@ from experiments.rendering import render
 
 
 def run(args: argparse.Namespace) -> None:
-    path = output_path(args.out, ".gif")
+    path = output_path(args.out, *films.SUFFIXES)
     team = {} if args.agents is None else {"agents.count": args.agents}
     changes = task_changes(args) | team
     source = args.policy or (LATEST if runs.all_runs() else shipped_for(load_task(args.task or "floor", changes)))

@@ -10,9 +10,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from envsim import registry
+from envsim.config.schema import canonical, changed
 from envsim.errors import InputError
 from experiments import runs
 from experiments.config import CONFIG_FILE, Config, former_config, layers_of, load_config
+from experiments.origin import registered_code
 from experiments.reference import describe_task
 from experiments.runs import Run
 
@@ -31,7 +34,8 @@ def run(args: argparse.Namespace) -> int:
 
     with joined(config.device if config else None) as processes:
         agreed: Config = processes.broadcast(config)
-        trainer = make_trainer(agreed, processes=processes)  # refuses an impossible task before anything is written
+        # This refuses an impossible task before anything is written.
+        trainer = make_trainer(agreed, processes=processes, run=target)
         try:
             if processes.rank:
                 assist(agreed, trainer)
@@ -51,13 +55,15 @@ def _lead(args: argparse.Namespace, config: Config, target: Run | None, trainer:
     from ippo.policy import NetworkPolicy, serves_any_team
 
     target = target or runs.new_run(Path(args.config or "default").stem)
-    folder = shlex.quote(str(target.folder))
+    folder, code = shlex.quote(str(target.folder)), "".join(f" --code {shlex.quote(file)}" for file in args.code or ())
     print(f"Training into {folder}. Task: {describe_task(config.task, args.task)}", file=sys.stderr)
+    if unused := [f"{kind} '{name}'" for kind, name in registry.ENTRIES if (kind, name) not in config.own_code]:
+        print(f"No setting names your {', '.join(unused)}, so this run goes without.", file=sys.stderr)
     try:
         with compiling_networks(config, trainer):
             result = train(config, target, args.resume, trainer=trainer)
     except KeyboardInterrupt:
-        print(f"Stopped. Carry on with: {_popt()} train --resume --out {folder}", file=sys.stderr)
+        print(f"Stopped. Carry on with: {_popt()} train --resume --out {folder}{code}", file=sys.stderr)
         return 130
     render(config.task, NetworkPolicy(load_policy(target.folder)), target.gif, lidar=True)
     teams, crowd = (" --agents 2,10,50", " --agents 20") if serves_any_team(config.task, config.network) else ("", "")
@@ -65,8 +71,8 @@ def _lead(args: argparse.Namespace, config: Config, target: Run | None, trainer:
         f"\n{result}\n"
         f"Done in {time.monotonic() - began:.0f} s. {folder} holds policy.pt, {target.gif.name}, "
         f"{target.evaluation.name} and the curves. Next:\n"
-        f"  {_popt()} eval {folder}{teams}\n"
-        f"  {_popt()} render {folder}{crowd}\n"
+        f"  {_popt()} eval {folder}{code}{teams}\n"
+        f"  {_popt()} render {folder}{code}{crowd}\n"
         f"  {_popt('tensorboard')} --logdir {folder}"
     )
     return 0
@@ -78,14 +84,17 @@ def _plan(args: argparse.Namespace) -> tuple[Config, Run | None]:
     resuming = args.resume and target is not None and target.exists
     source = target.folder / CONFIG_FILE if target and resuming and not args.config else args.config or "default"
     typed = {"task": args.task}, args.changes
+    if canonical(init := args.changes.get("init")) == "latest" and not Path(init).exists():
+        typed = {"task": args.task}, args.changes | {"init": str(runs.latest_run().folder)}
     if target and resuming:
+        target.origin().check_registered(f"resume {target.folder}")
         config = _as_begun_by_a_former_release(target, args.config or "default", typed) or load_config(source, *typed)
         runs.check_same(target.config(), config)
-        target.origin().check_own_code({}, f"resume {target.folder}")
+        target.origin().check_own_code(registered_code(config.own_code), f"resume {target.folder}")
         return config, target
-    config = load_config(source, *typed)
     if (path := Path(source).expanduser()).name == CONFIG_FILE:
-        Run(path.parent).origin().check_own_code({}, f"repeat {path.parent}")
+        Run(path.parent).origin().check_repeatable(f"repeat {path.parent}")
+    config = load_config(source, *typed)
     if target:
         if args.resume and not target.folder.exists():
             raise InputError(f"there is no run to resume in {target.folder}")
@@ -96,9 +105,10 @@ def _plan(args: argparse.Namespace) -> tuple[Config, Run | None]:
 def _as_begun_by_a_former_release(run: Run, source: str, typed: Sequence[Mapping[str, Any]]) -> Config | None:
     """The command that began a run resumes it, even though defaults and units have changed since."""
     former = former_config(layers_of(source, *typed)) if run.is_of_a_former_release else None
-    if former is None or runs.moved(run.config(), former) != former:
+    if former is None:
         return None
-    return former
+    lengthened = {"ppo.iterations": former.ppo.iterations} if "ppo.iterations" in typed[-1] else {}
+    return former if changed(runs.moved(run.config(), former), lengthened) == former else None
 
 
 def _popt(program: str = "popt") -> str:

@@ -19,6 +19,15 @@ mix:
       payload.mass: [1, 2]
   - {share: 1.5, task: {agents.count: 6, payload: *any, payload.mass: [2, 6], lidar.sees_walls: true}}
   - {share: 2.5, task: {agents.count: 14, payload: *any, payload.mass: [4, 12]}}
+  - share: 1.5
+    task:
+      agents.count: 5
+      # Short faces, which show in few rays.
+      payload.shape:
+        - polygon: [[1, 0], [0.31, 0.95], [-0.81, 0.59], [-0.81, -0.59], [0.31, -0.95]]
+        - polygon: [[1, 0], [0.7, 0.7], [0, 1], [-0.7, 0.7], [-1, 0], [-0.7, -0.7], [0, -1], [0.7, -0.7]]
+        - disc
+      payload.size: [0.2, 0.4]
   - {share: 1, task: {agents: {count: 5, delay: 1}, lidar: {noise: 0.02, dropout: 0.05}}}
   # Larger robots, with payloads to suit.
   - share: 1.5
@@ -46,6 +55,6 @@ mix:
       lidar.sees_walls: true
       arena: [4, 3.5]
 network: {hidden: [256, 192, 128], absolute_pose: false, scan_detail: true, scan_segments: true, initial_std: 0.2}
-ppo: {iterations: 380, num_envs: 1024, rollout_steps: 16, epochs: 3, minibatch: 256, learning_rate: 2e-3}
+ppo: {iterations: 900, num_envs: 1024, rollout_steps: 16, epochs: 3, minibatch: 256, learning_rate: 2e-3}
 replay: {rollouts: 8, final_std: 0.05}
 aids: {phantoms: 0, lidar_noise: 0.015, lidar_dropout: 0.04, share: 0.5, friction_ramp: 0}

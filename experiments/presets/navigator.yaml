@@ -20,4 +20,4 @@ mix:
   - {share: 1.2, task: {agents: {count: 5, radius: [0.09, 0.12]}, payload.size: [0.45, 0.65]}}
   - {share: 1.2, task: {agents: {count: 5, radius: [0.13, 0.15]}, payload: {size: [0.5, 0.8], mass: [2, 3]}}}
 network.scan_segments: false
-ppo.iterations: 300
+ppo.iterations: 800

@@ -1,7 +1,7 @@
 """From the episodes that ended in a rollout to the figures that are logged."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import torch
@@ -50,22 +50,22 @@ def episode_totals(endings: Endings) -> Tensor:
     return torch.where(ended, rows, 0.0).sum(1)
 
 
-def episode_means(totals: Tensor, reward: Reward, processes: int) -> dict[str, float]:
+def episode_means(totals: Tensor, weights: Mapping[str, float], processes: int) -> dict[str, float]:
     """`totals` is [env groups, totals], as a mean over the processes. If no episode ended, there is only the count."""
 
     def means_of(row: Tensor) -> dict[str, float]:
-        return dict(zip([*TOTALS, *(f"{name} term" for name in reward.weights)], (row / row[0]).tolist(), strict=True))
+        return dict(zip([*TOTALS, *(f"{name} term" for name in weights)], (row / row[0]).tolist(), strict=True))
 
-    def weighted(weights: Reward) -> dict[str, float]:
-        return {name: weight * means[f"{name} term"] for name, weight in weights.weights.items()}
+    def weighted(by: Mapping[str, float]) -> dict[str, float]:
+        return {name: weight * means[f"{name} term"] for name, weight in by.items()}
 
     means = means_of(totals.sum(0))
-    logged = {f"reward/{name}": value for name, value in weighted(reward).items()}
+    logged = {f"reward/{name}": value for name, value in weighted(weights).items()}
     logged |= {f"episode/{name}": means[name] for name in TOTALS}
     logged |= {
         "episode/count": float(round(totals[:, 0].sum().item() * processes)),
-        "episode/return": sum(weighted(reward).values()),
-        "episode/paper_return": sum(weighted(Reward()).values()),
+        "episode/return": sum(weighted(weights).values()),
+        "episode/paper_return": sum(weighted(Reward().weights).values()),
     }
     for number, group in enumerate(totals if len(totals) > 1 else (), 1):
         logged |= {f"group_{number}/{name}": means_of(group)[name] for name in ("delivery_rate", "length")}

@@ -1,7 +1,7 @@
 """The actor's step in a rollout, as one compiled call."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -9,8 +9,12 @@ from torch import Tensor, nn
 from envsim.compile.compiled import Compiled
 from envsim.compile.hints import materialise
 from envsim.compile.torch_internals import tree_map
+from envsim.env import Env
 from envsim.geometry.floor_plan import FloorPlan
+from envsim.policy import Group, Policy
 from ippo.models.actor import Actor
+
+FREE_AXES = {2: "envs"}, {0: "envs"}, {0: "envs"}  # of the observations, the memory and the noise
 
 
 class Exploration(NamedTuple):
@@ -31,7 +35,7 @@ class Explorer(nn.Module):
         super().__init__()
         self.actor, self._dtype, self._plan = actor, dtype, plan.tensors if plan else ()
         self._names = [name for name, _ in self.named_parameters() if name != "actor.log_std"]
-        self.compiled = Compiled("explore", self._with_weights, compile, first_unchanging=3)
+        self.compiled = Compiled("explore", self._with_weights, compile, FREE_AXES, first_unchanging=3)
 
     def weights(self) -> list[Tensor]:
         """A copy, for one rollout."""
@@ -57,3 +61,21 @@ class Explorer(nn.Module):
     def _with_weights(self, obs: Tensor, memory: Tensor, noise: Tensor, *others: Tensor) -> list[Tensor]:
         weights, plan = dict(zip(self._names, others, strict=False)), others[len(self._names) :]
         return torch.func.functional_call(self, weights, (obs, memory, noise, *plan))
+
+
+class MeanPolicy(Policy):
+    """The actor as it is now, without noise, through the explorer's build. That of a mix takes agents `one_by_one`."""
+
+    def __init__(self, explorer: Explorer, one_by_one: bool) -> None:
+        self._explorer, self._weights, self._one_by_one = explorer, explorer.weights(), one_by_one
+
+    def start(self, env: Env) -> Tensor:
+        return torch.zeros(env.num_envs, env.num_agents, self._explorer.actor.memory_size, device=env.device)
+
+    def act(self, groups: Mapping[Group, Any], memory: Tensor) -> tuple[Tensor, Tensor]:
+        obs, own_memory = (
+            rows.flatten(0, 1)[:, None] if self._one_by_one else rows for rows in (groups["sensors"], memory)
+        )
+        explored = self._explorer.explore(obs, own_memory, obs.new_zeros(*obs.shape[:2], 2), self._weights)
+        actions = explored.world_action.view(*memory.shape[:2], 2)
+        return actions, memory if explored.memory is None else explored.memory.view_as(memory)

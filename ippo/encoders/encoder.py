@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from envsim.errors import InputError
 from ippo.models.bodies import BODY_INPUTS
 from ippo.settings import Network
 
@@ -35,6 +36,8 @@ class SetEncoder(Encoder):
 
     def __init__(self, inputs: Inputs, network: Network) -> None:
         super().__init__(inputs, network)
+        if not inputs.places:
+            raise InputError(f"network.encoder {network.encoder} needs task.observation.kind neighbours")
         self.size += CODE - inputs.places * BODY_INPUTS
 
     def forward(self, inputs: Tensor) -> Tensor:

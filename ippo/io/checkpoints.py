@@ -1,6 +1,7 @@
 """The one checkpoint format. A file holds tensors and plain values only, so loading it never runs code."""
 
 import contextlib
+import hashlib
 import io
 import os
 import zipfile
@@ -10,7 +11,7 @@ from typing import Any
 
 import torch
 
-from envsim.config.schema import build, canonical, to_plain
+from envsim.config.schema import build_stored, canonical, to_plain
 from envsim.config.task import Task
 from envsim.errors import InputError
 from envsim.files import write_atomically
@@ -19,9 +20,10 @@ from ippo.models.actor import Actor
 from ippo.models.robot import make_actor
 from ippo.settings import Network
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 SHIPPED = Path(__file__).parents[1] / "shipped"
 POLICY_FILE = "policy.pt"  # in a run folder: the finished actor alone
+BEST_FILE = "best.pt"  # the actor that did best in validation
 CHECKPOINT_FILE = "checkpoint.pt"  # the latest actor, with all that resuming needs
 MAX_BYTES = 2**33
 
@@ -72,16 +74,25 @@ def shipped_names() -> list[str]:
     return sorted(path.stem for path in SHIPPED.glob("*.pt"))
 
 
-def load_policy(source: str | os.PathLike[str], device: torch.device | str = "cpu") -> Actor:
-    """The actor of a run folder, a checkpoint or a shipped policy: raw observations [..., features] to actions."""
+def file_of(source: str | os.PathLike[str]) -> Path:
     path = Path(source).expanduser()
     if canonical(source) in shipped_names() and not path.exists():
-        path = SHIPPED / f"{canonical(source)}.pt"
+        return SHIPPED / f"{canonical(source)}.pt"
     if path.is_dir():
-        path = path / (POLICY_FILE if (path / POLICY_FILE).exists() else CHECKPOINT_FILE)
+        return path / (POLICY_FILE if (path / POLICY_FILE).exists() else CHECKPOINT_FILE)
+    return path
+
+
+def digest_of(source: str | os.PathLike[str]) -> str:
+    return hashlib.sha256(file_of(source).read_bytes()).hexdigest()
+
+
+def load_policy(source: str | os.PathLike[str], device: torch.device | str = "cpu") -> Actor:
+    """The actor of a run folder, a checkpoint or a shipped policy: raw observations [..., features] to actions."""
+    path = file_of(source)
     content = read(path)
     with blame(path):
-        actor = make_actor(build(Task, content["task"]), build(Network, content["network"]))
+        actor = make_actor(build_stored(Task, content["task"]), build_stored(Network, content["network"]))
         actor.load_state_dict(content["actor"])
         if not all(weights.isfinite().all() for weights in actor.parameters()):
             raise InputError("its weights are not finite")

@@ -4,7 +4,7 @@ from typing import Any
 
 from envsim.config.task import Agents, Task
 from envsim.scene.regions import plan_regions
-from envsim.terms.observations import OBSERVATIONS, observation_layout
+from envsim.terms.observations import meaning_of, observation_layout
 from ippo.io import robot_graph
 from ippo.models.actor import Actor
 
@@ -21,7 +21,7 @@ def describe(actor: Actor) -> dict[str, Any]:
         "inputs": inputs,
         "outputs": outputs,
         "observation": [
-            {"name": name, "start": place.start, "stop": place.stop, "meaning": OBSERVATIONS[name].meaning}
+            {"name": name, "start": place.start, "stop": place.stop, "meaning": meaning_of(name)}
             for name, place in layout.items()
         ],
         "action": _action(task.agents),

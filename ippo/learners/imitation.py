@@ -19,6 +19,7 @@ class ImitationObjective(Objective):
 class DAgger(ReplayLearner):
     """The student drives, and the teacher says what it would have done. So the student learns to mend its mistakes."""
 
+    family = "dagger"
     objective_class, logged, columns = ImitationObjective, ("imitation_loss",), ((2,),)
     teaching: ClassVar[Teaching] = "labels"
 
@@ -29,4 +30,4 @@ class DAgger(ReplayLearner):
 class Cloning(DAgger):
     """The teacher drives, so the student sees only states that the teacher reaches."""
 
-    teaching = "drives"
+    family, teaching = "cloning", "drives"

@@ -20,7 +20,7 @@ class Setup(NamedTuple):
 
     recipe: Recipe
     actor: Actor
-    rows: int  # of a rollout
+    rows: int  # of a rollout. With a GRU, a row is a sequence of `ppo.unroll` steps
     minibatch: int
     learning_rate: float
     rng: RNG
@@ -34,12 +34,21 @@ class Objective(nn.Module):
     def __init__(self, setup: Setup, critic: nn.Module | None = None) -> None:
         super().__init__()
         self.actor = setup.actor
+        if self.actor.gru:
+            self.register_forward_pre_hook(_through_time)
         if critic is not None:
             initialise(critic, setup.weight_generator)
             self.critic = critic.to(setup.rng.device)
 
 
+def _through_time(objective: Any, columns: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """From sequences to single steps, so that every objective serves a GRU as it is."""
+    return tuple(column.flatten(0, 1) for column in (objective.actor.gru.through_time(columns[0]), *columns[1:]))
+
+
 class Learner(ABC):
+    family: ClassVar[str | None] = None
+    """The built-in learner that it is a kind of, whose settings it takes. With None, it may be given any."""
     objective_class: ClassVar[type[Objective]]
     logged: ClassVar[tuple[str, ...]]
     """Names of the objective's scalars."""
@@ -64,10 +73,10 @@ class Learner(ABC):
         return 0
 
     @torch.no_grad()
-    def update(self, rollout: Rollout, progress: float) -> dict[str, Tensor]:
+    def update(self, rollout: Rollout, progress: float, rate_share: float = 1.0) -> dict[str, Tensor]:
         """Learns from a rollout taken at `progress`, 0 to 1, through its stage. Returns scalars to log."""
         setup, optimiser, metrics, measured = self.setup, self.optimiser, self.absorb(rollout, progress), []
-        rate, frozen = setup.learning_rate * (1 - progress if self.settings.anneal else 1), self.frozen(progress)
+        rate, frozen = setup.learning_rate * rate_share, self.frozen(progress)
         for _ in range(self.settings.epochs):
             batch, order = self.batch(), setup.rng.permutation(setup.rows)
             # A last minibatch that would be short is filled from the first, so that every row is used.
@@ -76,6 +85,12 @@ class Learner(ABC):
         metrics |= zip(self.logged, torch.stack(measured).mean(0), strict=True)
         return metrics | {"weight_norm": optimiser.weights.norm()} | optimiser.robots.metrics(optimiser.weights)
 
+    def as_rows(self, column: Tensor) -> Tensor:
+        """From a rollout's [steps, envs, ...]."""
+        if self.setup.actor.gru:
+            column = column.unflatten(0, (-1, self.settings.unroll)).transpose(1, 2)
+        return column.flatten(0, 1).contiguous()
+
     def rewards(self, rollout: Rollout) -> Tensor:
         """Scaled, and shared as far as the settings say."""
         rewards, sharing = rollout.rewards * self.settings.reward_scale, self.settings.reward_sharing
@@ -83,7 +98,8 @@ class Learner(ABC):
 
     def example_arguments(self, inputs: Tensor) -> tuple[Tensor, ...]:
         """Of the gradient, given one step's inputs."""
-        weights, team = self.optimiser.weights, (self.setup.rows, inputs.shape[1])
+        steps = [self.settings.unroll] if self.setup.actor.gru else []
+        weights, team = self.optimiser.weights, (self.setup.rows, *steps, inputs.shape[1])
         batch = inputs.new_empty(*team, inputs.shape[2]), *(weights.new_empty(*team, *each) for each in self.columns)
         return weights, torch.arange(self.setup.minibatch, device=weights.device), *batch
 

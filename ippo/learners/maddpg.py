@@ -39,6 +39,7 @@ class MADDPGObjective(Objective):
 
 
 class MADDPG(OffPolicyLearner):
+    family = "maddpg"
     objective_class, logged = MADDPGObjective, ("value_loss", "policy_loss")
 
     def next_values(self, inputs: Tensor) -> Tensor:

@@ -40,6 +40,7 @@ class ClippedObjective(Objective):
 
 
 class PPOLearner(Learner):
+    family = "ppo"
     objective_class, logged, columns = ClippedObjective, Diagnostics._fields, ((2,), (), (), ())
 
     def absorb(self, rollout: Rollout, progress: float) -> dict[str, Tensor]:
@@ -54,7 +55,7 @@ class PPOLearner(Learner):
             advantages = advantages.mean(-1, keepdim=True).expand_as(returns)
         log_probs = log_prob(rollout.noise, torch.zeros_like(actor.log_std), actor.log_std)
         columns = rollout.inputs[:-1], rollout.actions, log_probs, self._normalised(advantages), returns
-        self._batch = Batch(*(column.flatten(0, 1).contiguous() for column in columns))
+        self._batch = Batch(*map(self.as_rows, columns))
         return {"explained_variance": explained}
 
     def batch(self) -> Batch:

@@ -27,7 +27,7 @@ class ReplayLearner(Learner):
         """The columns to keep, each [steps, envs, ...], with the inputs first."""
 
     def absorb(self, rollout: Rollout, progress: float) -> dict[str, Tensor]:
-        self.buffer.add(*(column.flatten(0, 1) for column in self.kept(rollout)))
+        self.buffer.add(*map(self.as_rows, self.kept(rollout)))
         self._dtype = rollout.inputs.dtype
         first, last = self.setup.recipe.network.initial_std, self.setup.recipe.replay.final_std
         self.setup.actor.log_std.fill_(math.log(first + (last - first) * progress))

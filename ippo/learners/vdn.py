@@ -16,6 +16,7 @@ class VDNObjective(Objective):
 class VDN(OffPolicyLearner):
     """The actor's outputs are the values of the forces. The team's reward is the sum of the agents'."""
 
+    family = "vdn"
     objective_class, logged = VDNObjective, ("value_loss",)
 
     def next_values(self, inputs: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from envsim import registry
 from envsim.config.task import Task
 from envsim.errors import InputError
 from envsim.geometry.floor_plan import FloorPlan
@@ -18,6 +19,7 @@ from ippo.encoders.encoder import Inputs
 from ippo.models import tracking
 from ippo.models.features import Features
 from ippo.models.layers import MLP, per_agent
+from ippo.models.recurrent import GRU
 from ippo.settings import Network
 
 # Outputs start near zero. A critic's random values would swamp the first rewards and steer the actor.
@@ -29,7 +31,9 @@ class TeamNetwork(MLP):
 
     def __init__(self, task: Task, network: Network, inputs: int, outputs: int, central: bool = False) -> None:
         places = task.observation.neighbours if task.observation.kind == "neighbours" else 0
-        encoder = ENCODERS[network.encoder](Inputs(inputs, feature_size(task, network), places), network)
+        encoder = registry.look_up("encoder", network.encoder, ENCODERS)(
+            Inputs(inputs, feature_size(task, network), places), network
+        )
         copies, together = separate_copies(task, network), task.agents.count if central else 1
         widths = [encoder.size * together, *network.hidden, outputs * (1 if copies else together)]
         super().__init__(widths, network.activation, OUTPUT_GAIN, copies)
@@ -74,8 +78,10 @@ class Actor(nn.Module):
     def __init__(self, task: Task, network: Network) -> None:
         super().__init__()
         self.task, self.network, self.observation_size = task, network, observation_size(task)
-        self.input_size = feature_size(task, network) * network.history
-        self.memory_size = self.input_size - feature_size(task, network)
+        features = feature_size(task, network)
+        self.gru = GRU(features, network.gru) if network.gru else None
+        self.memory_size = network.gru or features * (network.history - 1)
+        self.input_size = features + self.memory_size + bool(network.gru)
         outputs = network.forces + 1 if network.forces else 2
         self.mean = TeamNetwork(task, network, self.input_size, outputs, network.actor == "central")
         each = [task.agents.count] if network.actor == "separate" else []
@@ -101,8 +107,11 @@ class Actor(nn.Module):
         return self.act(self.perceive(obs, memory, plan), noise)
 
     def perceive(self, obs: Tensor, memory: Tensor, plan: FloorPlan | None) -> Percept:
-        """The newest inputs come first, so the first of them are the next memory."""
+        """The newest inputs come first, so the first of a history are the next memory."""
         newest, axis = self.features(obs)
+        if self.gru:
+            inputs = self.gru(newest, memory)
+            return Percept(inputs, axis, self.gru.state_in(inputs))
         inputs = torch.cat([newest, memory], -1) if self.memory_size else newest
         return Percept(inputs, axis, inputs[..., : self.memory_size])
 

@@ -37,7 +37,7 @@ class Features:
         if "ranges" in fields:
             self._read_scan(fields, axis)
         if "neighbours" in fields:
-            fields = {"bodies": body_inputs(fields.pop("neighbours"), axis)} | fields
+            fields = {"nearest bodies": body_inputs(fields.pop("neighbours"), axis)} | fields
         pose = [obs[..., self._layout["position"]], axis.stack(-1)] if self._network.encoder == "gnn" else []
         if self._reads_each_ray:
             return torch.cat([*fields.values(), *pose], -1), axis
@@ -59,7 +59,7 @@ class Features:
             else:
                 fields["ranges"] = scans.detailed_summary(ranges, classes, self._range, goal)
             velocity = Vec(*fields["velocity"].unbind(-1))
-            fields["heading"] = (velocity * (1 / (velocity.length() + 0.15))).stack(-1)
+            fields["direction of travel"] = (velocity * (1 / (velocity.length() + 0.15))).stack(-1)
         else:
             fields["ranges"] = (
                 scans.flatness_summary(ranges, self._range) if network.scan_summary else self._range - ranges
@@ -79,7 +79,7 @@ class Features:
         fields["velocity"] = _as_field(velocity.inverse_rotate(axis))
         if self._network.absolute_pose:
             fields["position"] = _as_field(position.inverse_rotate(axis))
-            fields["axis"] = _as_field(axis)  # the walls and a payload that cannot turn keep to the world's axes
+            fields["goal axis"] = _as_field(axis)  # the walls and a payload that cannot turn keep to the world's axes
         else:
             del fields["position"]
         return axis

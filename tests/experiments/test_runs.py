@@ -113,7 +113,7 @@ def test_an_open_tensorboard_follows_a_resumed_run_and_shows_no_point_twice():
         curves = Curves(Path("run"), "seed: 0", rows[: len(kept)])
         for row in rows[len(kept) :]:
             curves.add(row)
-        curves.close(Path("run/metrics.csv"))
+        curves.close(Run(Path("run")))
 
     def shown():
         return [point.step for point in tensorboard.Reload().Tensors("a/b")]

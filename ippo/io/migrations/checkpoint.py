@@ -1,4 +1,4 @@
-"""A checkpoint of format 1 (release 0.1.0) or 2 (0.2.0), in today's format."""
+"""A checkpoint of format 1 (release 0.1.0), 2 (0.2.0) or 3, in today's format."""
 
 import re
 from typing import Any
@@ -24,7 +24,18 @@ def migrated(content: dict[str, Any]) -> dict[str, Any]:
             "network": policy["network"],
             "training": content["training"] and _training_from_2(content["training"]),
         }
+    if content["format_version"] == 3:
+        return content | {
+            "format_version": 4,
+            "training": content["training"] and _training_from_3(content["training"]),
+        }
     return content
+
+
+def _training_from_3(training: dict[str, Any]) -> dict[str, Any]:
+    """Its run was never lengthened or validated."""
+    trainer = training["trainer"] | {"planned": training["config"]["ppo"]["iterations"]}
+    return training | {"trainer": trainer, "validation": []}
 
 
 def _from_1(trainer: dict[str, Any]) -> dict[str, Any]:

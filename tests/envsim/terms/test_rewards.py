@@ -27,7 +27,7 @@ off = {f"reward.{name}": 0 for name in Reward().weights if name != "eastwards"}
 env = make_env("paper", 1, 1, compile=False, changes={**off, "reward.eastwards": 7, "max_steps": 1})
 x, step = env.reset()[0, 0, 2], env.step(torch.ones(1, 1, 2))
 endings = Endings.of([(step.terminated, step.truncated, step.final_state)])
-logged = episode_means(episode_totals(endings)[None], env.task.reward, 1)
+logged = episode_means(episode_totals(endings)[None], env.reward_weights, 1)
 print(json.dumps({
     "default": Reward().eastwards,
     "help": Reward.__pydantic_fields__["eastwards"].description,

@@ -1,0 +1,1 @@
+"""Ways to run `step.step`: compiled, with some terms left to Python, or under autograd."""
