@@ -8,6 +8,8 @@ READY := .venv/.ready
 DEV_READY := .venv/.dev-ready
 ONNX_READY := .venv/.onnx-ready
 PEER := .venv-benchmarl
+PEER_PACKAGES := benchmarl==1.5.2 torchrl==0.11.1 tensordict==0.11.0 torchvision==0.29.2 hydra-core==1.3.8 \
+	omegaconf==2.3.1 antlr4-python3-runtime==4.9.3 importlib-metadata==10.2.0 lazy-importer==0.1.0 zipp==4.1.2
 ROS := .venv-ros
 BASELINE := build/baseline
 BASELINE_COMMIT := 6313297
@@ -20,6 +22,7 @@ option = $(if $(value $(2)),$(1) $(call quote,$(value $(2))))
 policy = $(if $(value POLICY),$(call quote,$(value POLICY)))
 
 IS_RECENT := import sys; assert sys.version_info >= (3, 14)
+PACKAGES := import sysconfig; print(sysconfig.get_path("purelib"))
 IS_VENV := $(IS_RECENT) and sys.prefix != sys.base_prefix
 if_broken = $(shell $(1)/bin/python -c '$(IS_VENV); import pip' >/dev/null 2>&1 || echo always)
 
@@ -77,7 +80,7 @@ bench: $(DEV_READY) $(PEER)/.ready ## Time PoPT beside VMAS, BenchMARL and, in a
 test: $(DEV_READY) ## Run the quick tests, one process per core
 	@$(PYTEST) -m "not slow" $(ARGS)
 
-test-all: $(DEV_READY) $(if $(filter Linux,$(shell uname)),$(ROS)/.ready) ## Run the slow tests too
+test-all: $(DEV_READY) $(PEER)/.ready $(if $(filter Linux,$(shell uname)),$(ROS)/.ready) ## Run the slow tests too
 	@$(PYTEST) $(ARGS)
 
 lint: $(DEV_READY) ## Check style, types and the direction of imports
@@ -97,9 +100,13 @@ $(DEV_READY): $(READY)
 	@$(BIN)/python $(PIP) --editable '.[dev,mujoco,onnx,pettingzoo,sb3,torchrl,video]' >&2
 	@touch $@
 
-# BenchMARL brings its own versions of torch's companions, so it lives apart.
-$(PEER)/.ready: constraints.txt $(call if_broken,$(PEER))
-	$(call set_up,$(PEER),torch benchmarl vmas)
+# BenchMARL needs an older TorchRL, so it lives apart, and borrows the rest from .venv. It also asks for a PyAV that
+# has no build for this Python, and that it uses only for videos.
+$(PEER)/.ready: $(DEV_READY) $(call if_broken,$(PEER))
+	@$(BIN)/python -m venv --clear $(PEER)
+	@$(BIN)/python -c '$(PACKAGES)' > "$$($(PEER)/bin/python -c '$(PACKAGES)')/borrowed.pth"
+	@$(PEER)/bin/python -m pip install --disable-pip-version-check --no-deps $(PEER_PACKAGES) >&2
+	@touch $@
 
 # For the test of the ROS node alone. It has no torch, as a robot has none.
 $(ROS)/.ready: constraints.txt $(call if_broken,$(ROS))

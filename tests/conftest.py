@@ -1,10 +1,13 @@
 import os
+import sys
 from unittest import mock
 
 import hypothesis
 import pytest
 import torch
 
+from envsim import registry
+from experiments import code_files
 from experiments.cli.parser import main
 
 hypothesis.settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
@@ -29,6 +32,19 @@ def own_environment():
     """A failed build leaves a variable behind, which would make every later test run eagerly."""
     with mock.patch.dict(os.environ):
         yield
+
+
+@pytest.fixture(autouse=True)
+def forget_code(monkeypatch):
+    """Makes this process like a new one, in which nobody has registered anything."""
+
+    def forget():
+        registry.ENTRIES.clear()
+        code_files.LOADED.clear()
+
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    yield forget
+    forget()
 
 
 @pytest.fixture(scope="session")

@@ -50,9 +50,8 @@ class Boxes(NamedTuple):
         way_out = Vec(
             beyond.x.relu() + torch.where(x_leads, 1e-9, 0.0), beyond.y.relu() + torch.where(x_leads, 0.0, 1e-9)
         )
-        distance = way_out.length()
+        distance, normal = way_out.polar()
         depth = (-torch.where(x_leads, beyond.x, beyond.y)).relu()
-        normal = way_out * (1 / distance)
         return distance - depth - self.radius, Vec(normal.x.copysign(offset.x), normal.y.copysign(offset.y))
 
     def ray_bounds(self, origin: Vec) -> RayBounds:

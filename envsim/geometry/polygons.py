@@ -66,8 +66,8 @@ class Polygons(NamedTuple):
             offset = Vec(materialise(offset.x), offset.y)
         height, beyond = offset.materialise()
         way_out = Vec(height.relu() + 1e-9, torch.where(height > 0, beyond, 0.0))
-        distance = way_out.length()
-        return distance - (-height).relu() - self.radius, (way_out * (1 / distance)).rotate(normal.materialise())
+        distance, direction = way_out.polar()
+        return distance - (-height).relu() - self.radius, direction.rotate(normal.materialise())
 
     def ray_bounds(self, origin: Vec) -> RayBounds:
         to_corner = self.corner - origin[..., None, :, :, :]  # [..., edges, parts, bodies, envs]

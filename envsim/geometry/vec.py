@@ -63,6 +63,17 @@ class Vec:
         """Zero stays zero."""
         return self * (self.dot(self) + 1e-20).rsqrt()
 
+    def polar(self) -> tuple[Tensor, Vec]:
+        """The length, which must not be 0, and the direction."""
+        length = self.length()
+        direction = self * (1 / length)
+        if not length.requires_grad:
+            return length, direction
+        # Autograd's own gradient of the direction is the difference of two huge numbers where the length is tiny.
+        direction = Vec(direction.x.detach(), direction.y.detach())
+        turn = direction.cross(self - Vec(self.x.detach(), self.y.detach())) / length.detach()
+        return length, direction + direction.left() * turn
+
     def angle(self) -> Tensor:
         return torch.atan2(self.y, self.x)
 

@@ -16,7 +16,7 @@ from envsim.steppers import faults
 from envsim.steppers.compiled import Stepper
 from envsim.world import StaticConfig, World
 
-NEGLIGIBLE = 1e-18  # the step's guards against dividing by zero are smaller, and its true values larger
+NEGLIGIBLE = 1e-19  # the step's guards against dividing by zero are smaller, and its true values larger
 
 
 class DifferentiableStepper(Stepper):
@@ -26,13 +26,13 @@ class DifferentiableStepper(Stepper):
 
     def outcome(self, world: World, state: State, actions: Tensor, spare: State) -> tuple[Outcome, Tensor]:
         wanted = Vec(*actions.permute(2, 1, 0))
-        with _FlatAtZero():
+        with _MendedAtZero():
             outcome = step(world, state, wanted, spare)
             outcome = outcome._replace(obs=self._with_range_gradients(world, outcome.state, outcome.obs))
         return outcome, faults.is_sound(self.config, state, wanted, outcome)
 
     def observe(self, world: World, state: State) -> Tensor:
-        with _FlatAtZero():
+        with _MendedAtZero():
             return self._with_range_gradients(world, state, observe(world, state))
 
     def _with_range_gradients(self, world: World, state: State, obs: Tensor) -> Tensor:
@@ -42,15 +42,17 @@ class DifferentiableStepper(Stepper):
         return obs.slice_scatter(ranges, 1, self._ranges.start, self._ranges.stop)
 
 
-class _FlatAtZero(TorchFunctionMode):
-    """Gives roots and angles a gradient of 0 at 0, in place of one that would turn all others into NaN.
+class _MendedAtZero(TorchFunctionMode):
+    """Mends gradients at 0, where bodies that rest or touch are in every step.
 
-    A body at rest, or a ray that misses, meets those points in every step.
+    Roots and angles get 0, in place of one that would turn all others into NaN. A `relu` gets the mean of its sides.
     """
 
     def __torch_function__(self, function: Callable, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
         if function in (Tensor.sqrt, Tensor.rsqrt, torch.sqrt, torch.rsqrt):
             args = (_held_unless(args[0] > NEGLIGIBLE, args[0]),)
+        elif function is Tensor.relu:
+            return torch.where(args[0] == 0, args[0] / 2, args[0].relu())
         elif function is torch.atan2:
             args = tuple(_held_unless(args[0].square() + args[1].square() > NEGLIGIBLE, side) for side in args)
         return function(*args, **(kwargs or {}))

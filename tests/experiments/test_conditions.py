@@ -51,7 +51,7 @@ def test_the_policy_and_the_teacher_play_the_same_jobs_with_the_same_teams(monke
 
     def evaluate(task, policy, episodes, seed):
         played[policy.reads[0]].append((task.agents, task.payload, task.obstacles, episodes, seed))
-        return Evaluation(task.agents.count, episodes, seed, 1.0, (0, 1), 100, 400, 0)
+        return Evaluation(task.agents.count, episodes, seed, 1.0, (0, 1), 100, 400, 0, 400)
 
     monkeypatch.setattr(conditions, "evaluate", evaluate)
     monkeypatch.setattr(conditions, "conditions", lambda layouts: [Condition("Blocked", {"obstacles.count": 4})])

@@ -5,7 +5,7 @@ from envsim import Env, load_task
 from envsim.episodes import play
 from envsim.policy import Policy
 from experiments.evaluation import evaluate
-from experiments.statistics import across_seeds, wilson_interval
+from experiments.statistics import wilson_interval
 from heuristics.pushers.teacher import Teacher
 from ippo.settings import Recipe
 from ippo.trainer import Trainer
@@ -14,9 +14,6 @@ from ippo.trainer import Trainer
 def test_intervals_agree_with_published_tables():
     assert wilson_interval(81, 263) == pytest.approx((0.2553, 0.3662), abs=1e-4)
     assert wilson_interval(0, 20) == pytest.approx((0, 0.1611), abs=1e-4)
-    assert across_seeds([1, 2, 3]) == pytest.approx((2, 2 - 4.3027 / 3**0.5, 2 + 4.3027 / 3**0.5), abs=1e-3)
-    assert across_seeds([0, 2], lowest=0) == pytest.approx((1, 0, 1 + 12.706), abs=1e-3)
-    assert across_seeds([5]) == (5, None, None)
 
 
 def test_each_episode_counts_once_however_short():

@@ -56,6 +56,8 @@ CASES = {
     "stages": Case([{"learner": "cloning"}]),
     "mix": Case([{"task": {"agents.count": 2}}]),
     "teacher": Case("reactive", DAGGER | {"task.obstacles.count": 4}, off={}),
+    "init": Case("generalist"),
+    "validation_episodes": Case(5),
     "eval_episodes": Case(5),
     "task.arena": Case(4, off=MAP),
     "task.map": Case(MAP["task.map"]),
@@ -133,6 +135,7 @@ CASES = {
     "task.reward.goal_shaping": Case(5),
     "task.reward.package_shaping": Case(5),
     "task.reward.energy": Case(5),
+    "task.termination.delivered": Case(False, {"task.payload.mass": 0.3, "task.goal.radius": 0.35}),
     "network.hidden": Case([4, 4]),
     "network.activation": Case("tanh"),
     "network.goal_frame": Case(True, {"network.goal_frame": False}, off=BLIND),
@@ -142,6 +145,7 @@ CASES = {
     "network.scan_segments": Case(True, {"network.scan_detail": True}, off={}),
     "network.scan_flatness": Case(True, {"network.scan_flatness": False}, off=BLIND),
     "network.history": Case(2),
+    "network.gru": Case(4, {"ppo.unroll": 2, "network.gru": 3}),
     "network.encoder": Case("gnn"),
     "network.message_range": Case(0.1, GNN, off={}),
     "network.hops": Case(1, GNN, off={}),
@@ -154,6 +158,7 @@ CASES = {
     "ppo.rollout_steps": Case(9),
     "ppo.epochs": Case(4),
     "ppo.minibatch": Case(4),
+    "ppo.unroll": Case(2, {"network.gru": 4, "ppo.unroll": 4}, off={}),
     "ppo.learning_rate": Case(0.01, off={"stages": [{"learner": "ppo", "learning_rate": 1}]}),
     "ppo.anneal": Case(False),
     "ppo.gamma": Case(0.5, off=DAGGER),
@@ -179,7 +184,14 @@ CASES = {
     "consensus.local_steps": Case(1, DINNO, off=SEPARATE),
 }
 PATHS = [setting.path for setting in settings_of(Config)]
-NOT_SEEN_IN_TRAINING = "device", "compile", "eval_episodes", "task.observation.extra"  # each has tests of its own
+NOT_SEEN_IN_TRAINING = (
+    "device",
+    "compile",
+    "init",
+    "validation_episodes",
+    "eval_episodes",
+    "task.observation.extra",
+)  # tested elsewhere
 SMALL = {
     "compile": False,
     "network.hidden": 8,

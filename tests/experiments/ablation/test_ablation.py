@@ -1,4 +1,5 @@
 import csv
+import json
 import os
 import re
 from pathlib import Path
@@ -30,6 +31,13 @@ variants:
 sweeps:
   - {setting: agents.count, values: [1, 2], pictured: 2}
 """
+FINISHED = """
+episodes: 8
+variants:
+  - {name: Мои の, runs: runs/tiny*}
+  - {name: shipped, runs: generalist, test: {max_steps: 6}}
+"""
+TABLES = "results", "summary", "curves", "differences"
 
 
 def configs(name, recipe="default"):
@@ -84,7 +92,7 @@ def test_a_users_study_shares_runs_reports_and_carries_on(popt):
     command = "ablate", "--study", "mine.yaml", "--out", "out", *TINY
     assert "2 runs to train" in popt(*command).err
     report = Path("out/reports/mine")
-    assert {path.suffix for path in report.iterdir()} == {".html", ".png", ".gif", ".csv"}
+    assert {path.suffix for path in report.iterdir()} == {".html", ".png", ".svg", ".pdf", ".gif", ".csv"}
     page = (report / "report.html").read_text()
     assert "<b>" not in page and "<i>" not in page and "&lt;b&gt;Mine" in page
     assert all(source.startswith("data:") for source in re.findall(r'(?:src|href)="([^"]*)', page))
@@ -99,6 +107,38 @@ def test_a_users_study_shares_runs_reports_and_carries_on(popt):
     assert "2 runs to train" in printed.err and "seed 1: cannot load" in printed.err
     assert "Failed" in (report / "report.html").read_text()
     assert (first / "policy.pt").stat().st_mtime_ns == kept and (first.parent / "seed-2/policy.pt").exists()
+
+
+@pytest.mark.slow
+def test_finished_runs_are_compared_as_they_are_and_left_alone(run, popt):
+    popt("train", *TINY, "--seed", 4, "--out", "runs/tiny too")
+    Path("done.yaml").write_text(FINISHED, "utf-8")
+    before = {path: path.stat().st_mtime_ns for path in Path("runs").rglob("*")}
+    printed = popt("ablate", "--study", "done.yaml", "--out", "out")
+    assert "0 runs to train" in printed.err and "for shipped: floor" in printed.out
+    assert before == {path: path.stat().st_mtime_ns for path in Path("runs").rglob("*")}
+    rows = {
+        name: [*csv.DictReader(Path(f"out/reports/done/{name}.csv").read_text("utf-8").splitlines())] for name in TABLES
+    }
+    assert [row["seed"] for row in rows["results"]] == ["0", "4", "0"] and rows["curves"][0]["frames"] == "0.0"
+    assert float(rows["results"][0]["energy_all"]) == json.loads(Run(run).evaluation.read_text())["energy_all"]
+    assert rows["results"][0]["energy"] == "" and float(rows["summary"][0]["success_high"]) > 0.2
+    ours, theirs = (float(row["energy_all"]) for row in rows["summary"])
+    assert float(rows["differences"][0]["energy_all"]) == pytest.approx(theirs - ours)
+    assert "Мои の" in Path("out/reports/done/curves.svg").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("variant", "cause"),
+    [
+        ({"runs": "nowhere"}, "not a run folder"),
+        ({"runs": ["generalist", "navigator"]}, "differ in their task"),
+        ({"runs": "generalist", "train": {"ppo.epochs": 3}}, "not trained"),
+    ],
+)
+def test_finished_runs_that_cannot_be_a_variant_are_refused(variant, cause):
+    with pytest.raises(InputError, match=cause):
+        plan(build(Study, {"variants": [{"name": "a", **variant}]}))
 
 
 def test_a_worker_that_dies_takes_no_other_with_it():

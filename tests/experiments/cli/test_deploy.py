@@ -31,7 +31,7 @@ def planned(popt, monkeypatch):
         def evaluate(task, policy, episodes, seed, device, simulator):
             seen.task, success = task, ruled_success if seen.rate is None else 1.0
             interval = wilson_interval(round(success * episodes), episodes)
-            return Evaluation(task.agents.count, episodes, seed, success, interval, 100, 100, 0)
+            return Evaluation(task.agents.count, episodes, seed, success, interval, 100, 100, 0, 100)
 
         monkeypatch.setattr(deploy, "by_trial", by_trial)
         monkeypatch.setattr(deploy, "evaluate", evaluate)

@@ -27,7 +27,7 @@ CURVES = {
 
 def test_a_run_folder_holds_everything(run):
     assert load_config(run / "config.yaml").ppo.iterations == 3
-    assert json.loads((run / "versions.json").read_text())["torch"].split("+")[0] == torch.__version__.split("+")[0]
+    assert json.loads((run / "versions.json").read_text())["torch"] == torch.__version__
     assert json.loads((run / "evaluation.json").read_text())["episodes"] == 8
     assert Image.open(run / "rollout.gif").n_frames == 7
     assert load_policy(run)(torch.ones(5, 78)).shape == (5, 2)

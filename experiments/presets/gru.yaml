@@ -1,0 +1,2 @@
+# A memory in time. It pays where the payload is often out of sight, as with `task.lidar.range: 0.5`.
+network.gru: 64
