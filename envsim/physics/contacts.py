@@ -109,6 +109,8 @@ class Solver(NamedTuple):
         # The order of the two agents parts coincident centres. An agent and itself get no normal.
         index = torch.arange(radius.shape[0], device=radius.device, dtype=torch.float32)[:, None]
         apart = Vec(apart.x + (index - index[:, None]) * 1e-8, apart.y)
+        if apart.x.requires_grad:  # an agent's huge gradients from itself would cancel, and round the others away
+            apart = apart * (index != index[:, None])
         distance = (apart.dot(apart) + 1e-20).sqrt()
         # One division serves both the normal and the inverse effective mass.
         inverse_effective_mass = split + split[:, None]

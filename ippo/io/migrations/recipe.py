@@ -14,6 +14,8 @@ FORMER_DEFAULTS: dict[str, Any] = {
     "stages": [],
     "mix": [],
     "teacher": "teacher",
+    "init": None,
+    "validation_episodes": 50,  # it has no effect on the weights
     "task": {"lidar": {"resolution": 0}, "observation": {"neighbours": 5, "sensing_radius": 2, "extra": 0}},
     "network": {
         "hidden": [128, 128],

@@ -4,6 +4,9 @@ import pytest
 import torch
 
 from envsim import make_env
+from envsim.geometry.vec import Vec
+from envsim.state import State
+from envsim.step import advance
 from heuristics.pushers.teacher import Teacher
 from tests.maps import OFFICE
 
@@ -65,25 +68,26 @@ def test_gradients_stay_finite_at_rest_and_across_a_reset(task, changes):
 @pytest.mark.slow
 @pytest.mark.parametrize(("task", "shape"), [("paper", "square"), ("floor", "square"), ("floor", "triangle")])
 def test_gradients_hold_in_most_scenes_of_a_team_at_work(task, shape):
-    """A finite step crosses a kink in some."""
-    env, teacher = make_env(task, 64, compile=False, changes={"payload.shape": shape}), Teacher()
+    """The differences are taken in double precision, since contacts magnify rounding. A few still cross a kink."""
+    env, teacher = make_env(task, 64, changes={"payload.shape": shape}, differentiable=True), Teacher()
     env.reset()
     memory = teacher.start(env)
     for _ in range(60):
         pushes, memory = teacher.act({"state": env.state}, memory)
         env.step(pushes)
+    start = env.state
 
-    def progress(actions, differentiable=False):
-        twin = make_env(env.task, 64, compile=False, differentiable=differentiable)
-        twin.reset()
-        twin.state = env.state
-        return [twin.step(0.9 * each) for each in actions][-1].final_state.payload_vel.sum(-1)
+    def in_double(actions):
+        state = State({name: rows.double() for name, rows in start.tensors.items()}, start.shapes)
+        for each in actions:
+            state = advance(env.world, state, Vec(*each.permute(2, 1, 0))).after
+        return state.payload_vel.sum(-1)
 
-    actions, direction = pushes.repeat(3, 1, 1, 1), torch.randn(3, 64, 3, 2)
-    expected = (progress(actions + 0.002 * direction) - progress(actions - 0.002 * direction)) / 0.004
-    progress(actions.requires_grad_(), differentiable=True).sum().backward()
-    found, moves = (actions.grad * direction).sum((0, 2, 3)), expected.abs() > 0.005
-    assert moves.sum() > 30 and ((found / expected - 1).abs() < 0.1)[moves].float().mean() > 0.85
+    actions, direction = 0.9 * pushes.repeat(3, 1, 1, 1), torch.randn(3, 64, 3, 2, dtype=torch.float64)
+    expected = (in_double(actions + 1e-5 * direction) - in_double(actions - 1e-5 * direction)) / 2e-5
+    [env.step(each) for each in actions.requires_grad_()][-1].final_state.payload_vel.sum().backward()
+    found, moves = (actions.grad * direction).sum((0, 2, 3)), expected.abs() > 1e-3
+    assert moves.sum() > 30 and ((found / expected - 1).abs() < 0.01)[moves].float().mean() > 0.95
 
 
 def test_detach_begins_a_new_graph():

@@ -62,6 +62,15 @@ def test_a_finished_run_is_lengthened_and_never_shortened(run, popt):
     assert "ppo.iterations was 5, not 4" in popt("train", "--resume", "--ppo.iterations", 4, status=2).err
 
 
+def test_a_checkpoint_of_format_3_is_lengthened_as_one_of_today(run, popt):
+    content = torch.load(run / "checkpoint.pt")
+    del content["training"]["validation"], content["training"]["trainer"]["planned"]
+    torch.save(content | {"format_version": 3}, shutil.copytree(run, Path("older")) / "checkpoint.pt")
+    for folder in run, "older":
+        popt("train", "--resume", "--out", folder, "--ppo.iterations", 5)
+    torch.testing.assert_close(load_policy("older").state_dict(), load_policy(run).state_dict(), atol=0, rtol=0)
+
+
 def test_lengthening_takes_up_the_longer_runs_rate_and_repeats_no_stage_or_curriculum(monkeypatch):
     stages = [{"learner": "dagger"}, {"learner": "ppo", "learning_rate": 0.008}]
     config = small_config({"base": "floor", "stages": stages, "ppo.epochs": 1, "ppo.minibatch": 48, "eval_episodes": 1})

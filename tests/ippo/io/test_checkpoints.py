@@ -23,7 +23,7 @@ def actor():
 def test_a_saved_policy_acts_the_same_for_any_team(actor, agents):
     obs = make_env("floor", 2, agents, compile=False).reset()
     assert torch.equal(load_policy(PATH)(obs), actor(obs))
-    assert torch.load(PATH, weights_only=True)["format_version"] == 3
+    assert torch.load(PATH, weights_only=True)["format_version"] == 4
 
 
 @pytest.mark.parametrize(
