@@ -104,7 +104,7 @@ $(DEV_READY): $(READY)
 # has no build for this Python, and that it uses only for videos.
 $(PEER)/.ready: $(DEV_READY) $(call if_broken,$(PEER))
 	@$(BIN)/python -m venv --clear $(PEER)
-	@$(BIN)/python -c '$(PACKAGES)' > "$$($(PEER)/bin/python -c '$(PACKAGES)')/borrowed.pth"
+	@{ $(BIN)/python -c '$(PACKAGES)'; pwd; } > "$$($(PEER)/bin/python -c '$(PACKAGES)')/borrowed.pth"
 	@$(PEER)/bin/python -m pip install --disable-pip-version-check --no-deps $(PEER_PACKAGES) >&2
 	@touch $@
 

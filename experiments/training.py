@@ -159,7 +159,7 @@ def _learn(trainer: Trainer, config: Config, run: Run, curves: Curves, show_prog
             validate()
             now = time.monotonic()
             if _agreed(trainer, trainer.iteration == iterations or now + seconds > due):
-                training = {"config": to_plain(config), "trainer": trainer.state_dict()}
+                training: dict[str, Any] = {"config": to_plain(config), "trainer": trainer.state_dict()}
                 training |= {"curves": curves.rows, "validation": curves.validation}
                 checkpoints.save(run.folder / checkpoints.CHECKPOINT_FILE, trainer.actor, training)
                 due = now + max(CHECKPOINT_SECONDS, (time.monotonic() - now) / SAVING_SHARE)

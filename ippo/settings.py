@@ -282,7 +282,8 @@ class Recipe(Section):
         """The user's encoder and learners that it names."""
         is_own = self.network.encoder not in ("none", "gnn", *SET_ENCODERS)
         learners = dict.fromkeys(stage.learner for stage in self.all_stages if stage.learner not in BUILT_IN_LEARNERS)
-        return [*([("encoder", self.network.encoder)] if is_own else []), *(("learner", name) for name in learners)]
+        encoders: list[tuple[registry.Kind, str]] = [("encoder", self.network.encoder)] if is_own else []
+        return [*encoders, *(("learner", name) for name in learners)]
 
     @property
     def critic(self) -> str:

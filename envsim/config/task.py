@@ -375,7 +375,7 @@ class Reward(TermSection):
 
     @classmethod
     def _own_value(cls, name: str, given: Any) -> float:
-        return build(Number, given)  # type: ignore[arg-type]
+        return build(Number, given)
 
     @property
     def weights(self) -> dict[str, float]:

@@ -23,7 +23,7 @@ class PushTask(TaskClass):
         with_state: bool = False,
         compile: bool = True,
     ) -> None:
-        config = {"task": to_plain(load_task(task, changes)), "with_state": with_state, "compile": compile}
+        config = {"task": to_plain(load_task(task, changes)), "with_state": with_state, "compile_step": compile}
         super().__init__(task.upper() if isinstance(task, str) and task.isidentifier() else "CUSTOM", config)
 
     def get_env_fun(self, num_envs: int, continuous_actions: bool, seed: int | None, device: Any) -> Callable:
@@ -45,13 +45,13 @@ class PushTask(TaskClass):
         return env.group_map
 
     def observation_spec(self, env: TorchRLEnv) -> Composite:
-        return env.full_observation_spec_unbatched.select(GROUP)
+        return _part(env, GROUP)
 
     def state_spec(self, env: TorchRLEnv) -> Composite | None:
-        return env.full_observation_spec_unbatched.select("state") if self.config["with_state"] else None
+        return _part(env, "state") if self.config["with_state"] else None
 
     def info_spec(self, env: TorchRLEnv) -> Composite:
-        return env.full_observation_spec_unbatched.select("info")
+        return _part(env, "info")
 
     def action_spec(self, env: TorchRLEnv) -> Composite:
         return env.full_action_spec_unbatched
@@ -67,3 +67,7 @@ class PushTask(TaskClass):
     def log_info(batch: TensorDictBase) -> dict[str, float]:
         delivered = batch["next", "info", "is_success"][batch["next", "done"]]
         return {"collection/delivery_rate": delivered.mean().item()} if len(delivered) else {}
+
+
+def _part(env: TorchRLEnv, key: str) -> Composite:
+    return Composite({key: env.full_observation_spec_unbatched[key].clone()})

@@ -32,7 +32,8 @@ class PushVectorEnv(VectorEnv):
         return self._batch.reset(seed), {}
 
     def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict]:
-        step, infos = self._batch.step(actions), {}
+        step = self._batch.step(actions)
+        infos: dict[str, Any] = {}
         for row, index in enumerate(step.ended):
             final_info = {name: values[row] for name, values in step.final_infos.items()}
             infos = self._add_info(infos, {"final_obs": step.final_obs[row], "final_info": final_info}, index)

@@ -18,10 +18,20 @@ FLAGS = "done", "terminated", "truncated"
 
 
 class TorchRLEnv(EnvBase):
-    """Takes the arguments of `make_env`. `with_state` adds the key `state`, for a central critic."""
+    """Takes the arguments of `make_env`. `with_state` adds the key `state`, for a central critic.
 
-    def __init__(self, task: TaskSource = "paper", num_envs: int = 1, with_state: bool = False, **options: Any) -> None:
-        env = make_env(task, num_envs, **options)
+    `compile` is named `compile_step` here, since TorchRL takes the former for itself.
+    """
+
+    def __init__(
+        self,
+        task: TaskSource = "paper",
+        num_envs: int = 1,
+        with_state: bool = False,
+        compile_step: bool = True,
+        **options: Any,
+    ) -> None:
+        env = make_env(task, num_envs, compile=compile_step, **options)
         super().__init__(device=env.device, batch_size=torch.Size([num_envs]))
         self.simulator, self._with_state = env, with_state
         self.group_map = {GROUP: [f"agent_{index}" for index in range(env.num_agents)]}

@@ -4,6 +4,7 @@ import importlib.util
 import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import imageio.v3 as imageio
 import numpy as np
@@ -42,7 +43,7 @@ def _as_gif(pictures: Iterable[Image.Image], samples: Sequence[Image.Image]) -> 
     """The `samples` give one palette for all frames, so that nothing flickers and only what moves is stored."""
     palette = Image.fromarray(np.concatenate([*map(np.asarray, samples)])).quantize(255, Image.Quantize.MEDIANCUT)
     indices = [np.asarray(picture.quantize(palette=palette, dither=Image.Dither.NONE)) for picture in pictures]
-    options = {
+    options: dict[str, Any] = {
         "palette": palette.getpalette(),
         "duration": [FRAME_MS] * (len(indices) - 1) + [LAST_FRAME_MS],
         "loop": 0,
@@ -52,7 +53,9 @@ def _as_gif(pictures: Iterable[Image.Image], samples: Sequence[Image.Image]) -> 
 
 def _as_mp4(pictures: Iterable[Image.Image]) -> bytes:
     """H.264, which every player shows, takes only even sides."""
-    frames = [np.pad(each, [(0, each.height % 2), (0, each.width % 2), (0, 0)], "edge") for each in pictures]
+    frames = [
+        np.pad(np.asarray(each), [(0, each.height % 2), (0, each.width % 2), (0, 0)], "edge") for each in pictures
+    ]
     frames += frames[-1:] * (LAST_FRAME_MS // FRAME_MS - 1)
-    options = {"fps": 1000 / FRAME_MS, "macro_block_size": 2, "quality": 8}
+    options: dict[str, Any] = {"fps": 1000 / FRAME_MS, "macro_block_size": 2, "quality": 8}
     return imageio.imwrite("<bytes>", frames, plugin="FFMPEG", extension=".mp4", **options)

@@ -28,7 +28,8 @@ def runs_of(text: str, size: float) -> list[tuple[str, Any]]:
     """The text in pieces, each with a font that has its letters. Pillow draws with one at a time."""
     if text.isascii():
         return [(text, ImageFont.load_default(size))]
-    files, runs = fonts_for(text), []
+    files = fonts_for(text)
+    runs: list[list[str]] = []
     for letter in text:
         candidates = [runs[-1][1], *files] if runs else files  # a run goes on as far as it can
         file = next((file for file in candidates if ord(letter) in _letters_in(file)), files[0])

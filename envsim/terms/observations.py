@@ -70,7 +70,7 @@ def observation(
 
     def register(function: Reading) -> Reading:
         term = ObservationTerm(function, width_in, inspect.getdoc(function) or "", compile)
-        settings = [field.name for field in dataclasses.fields(Observation)]  # type: ignore[arg-type]
+        settings = [field.name for field in dataclasses.fields(Observation)]
         registry.add_term(OBSERVATIONS, "observation", term, settings)
         return function
 

@@ -1,4 +1,4 @@
-"""Table I on VMAS with BenchMARL's MAPPO: the peer for training time.
+"""Table I with BenchMARL's MAPPO, on VMAS or on PoPT's simulator: the peer for training time.
 
 A script for a Python that has benchmarl. Its last line of output is the seconds that each iteration took.
 """
@@ -17,7 +17,7 @@ from benchmarl.environments.vmas.common import VmasClass
 from benchmarl.experiment import Experiment, ExperimentConfig
 from benchmarl.experiment.callback import Callback
 from benchmarl.models.mlp import MlpConfig
-from torchrl.envs import VmasEnv
+from torchrl.envs import ObservationNorm, VmasEnv
 from vmas_peer import MAX_STEPS, RANGE, PaperScenario  # type: ignore[import-not-found]
 
 
@@ -42,7 +42,25 @@ class Stopwatch(Callback):
         self.times.append(time.perf_counter())
 
 
-def iteration_seconds(iterations: int, device: str, folder: str) -> list[float]:
+def vmas_task() -> Any:
+    VmasClass.get_env_fun = env_factory
+    task = VmasTask.TRANSPORT.get_from_yaml()
+    task.config["max_steps"] = MAX_STEPS
+    return task
+
+
+def popt_task() -> Any:
+    from envsim.interop.benchmarl import PushTask
+
+    class ProximityTask(PushTask):
+        def get_env_transforms(self, env: Any) -> list[Any]:
+            is_range = torch.arange(env.simulator.observation_size, device=env.device) >= 6
+            return [ObservationNorm(RANGE * is_range, 1.0 - 2 * is_range, in_keys=[("agents", "observation")])]
+
+    return ProximityTask("paper")
+
+
+def iteration_seconds(task: Any, iterations: int, device: str, folder: str) -> list[float]:
     config = ExperimentConfig.get_from_yaml()
     config.sampling_device = config.train_device = config.buffer_device = device
     config.lr, config.gamma, config.clip_grad_val = 3e-4, 0.99, 1.0
@@ -53,9 +71,6 @@ def iteration_seconds(iterations: int, device: str, folder: str) -> list[float]:
     config.loggers, config.checkpoint_interval, config.save_folder = [], 0, folder
     mappo = MappoConfig.get_from_yaml()
     mappo.entropy_coef, mappo.critic_coef, mappo.lmbda = 1e-4, 0.5, 0.9
-    VmasClass.get_env_fun = env_factory
-    task = VmasTask.TRANSPORT.get_from_yaml()
-    task.config["max_steps"] = MAX_STEPS
     networks = {
         "model_config": MlpConfig.get_from_yaml(),
         "critic_model_config": MlpConfig.get_from_yaml(),
@@ -66,5 +81,6 @@ def iteration_seconds(iterations: int, device: str, folder: str) -> list[float]:
 
 
 if __name__ == "__main__":
+    chosen = popt_task() if sys.argv[3] == "popt" else vmas_task()
     with tempfile.TemporaryDirectory() as scratch:
-        print("\n" + json.dumps(iteration_seconds(int(sys.argv[1]), sys.argv[2], scratch)))
+        print("\n" + json.dumps(iteration_seconds(chosen, int(sys.argv[1]), sys.argv[2], scratch)))

@@ -17,6 +17,7 @@ from experiments.bench.timing import now
 from experiments.config import Config, load_config
 from experiments.runs import Run
 from experiments.training import make_trainer
+from experiments.source_code import ROOT
 from ippo import load_policy
 
 TIMED_ITERATIONS = 2
@@ -32,7 +33,14 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 
 def figures(device: str, peer_python: str) -> Iterator[Figure]:
     table1 = load_config("table1", {"device": device})
-    peer = _benchmarl_iteration(peer_python, device)
+    peer = _benchmarl_iteration(peer_python, device, "vmas")
+    yield Figure(
+        "one BenchMARL iteration on PoPT's simulator",
+        _benchmarl_iteration(peer_python, device, "popt"),
+        "s",
+        "on VMAS",
+        peer,
+    )
     yield Figure("one table1 iteration", _iteration(table1), "s", "BenchMARL", peer)
     in_fp32 = load_config("table1", {"device": device, "ppo.precision": "fp32"})
     yield Figure("  in fp32, as BenchMARL's is", _iteration(in_fp32), "s", "BenchMARL", peer)
@@ -62,9 +70,10 @@ def _iteration(config: Config) -> float:
     return (now() - start) / TIMED_ITERATIONS
 
 
-def _benchmarl_iteration(python: str, device: str) -> float:
+def _benchmarl_iteration(python: str, device: str, simulator: str) -> float:
     script = Path(__file__).with_name("benchmarl_peer.py")
-    done = subprocess.run([python, str(script), str(TIMED_ITERATIONS), device], capture_output=True, text=True)
+    command = [python, str(script), str(TIMED_ITERATIONS), device, simulator]
+    done = subprocess.run(command, env=os.environ | {"PYTHONPATH": str(ROOT)}, capture_output=True, text=True)
     if done.returncode:
         raise InputError(f"{python} could not run BenchMARL: {done.stderr.strip().splitlines()[-1:]}")
     return statistics.mean(json.loads(done.stdout.splitlines()[-1]))

@@ -10,7 +10,7 @@ from envsim import make_env
 
 ROOT = Path(__file__).parents[3]
 BENCHMARL_PYTHON = ROOT / ".venv-benchmarl" / "bin" / "python"
-OPTIONS = {"num_envs": 4, "compile": False, "changes": {"max_steps": 3}}
+OPTIONS = {"num_envs": 4, "changes": {"max_steps": 3}}
 BENCHMARL = """
 import json
 from benchmarl.algorithms import MappoConfig
@@ -38,7 +38,7 @@ pytestmark = pytest.mark.slow
 def torchrl_env():
     from envsim.interop.torchrl import TorchRLEnv
 
-    return lambda **options: TorchRLEnv(**OPTIONS, **options)
+    return lambda **options: TorchRLEnv(compile_step=False, **OPTIONS, **options)
 
 
 @pytest.mark.parametrize("with_state", [False, True])
@@ -49,7 +49,7 @@ def test_it_passes_torchrls_check(torchrl_env, with_state):
 
 
 def test_a_rollout_is_the_batched_envs_own_across_resets(torchrl_env):
-    env, twin = torchrl_env(), make_env(**OPTIONS)
+    env, twin = torchrl_env(), make_env(compile=False, **OPTIONS)
     env.set_seed(7)
     rollout = env.rollout(7, break_when_any_done=False)
     twin.reset(7)
