@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,7 +16,7 @@ from experiments.ablation.study import load_study
 from experiments.cli.parser import main
 from experiments.config import Config, load_config
 from experiments.reference import settings_page
-from tests.envsim.terms.test_rewards import NEW_TERM
+from tests.experiments.commands import TINY
 from tests.maps import OFFICE
 from tests.robots import GOAL, Office
 
@@ -46,17 +47,22 @@ def test_the_example_of_training_runs():
     exec(example, {})
 
 
-PROGRAMS = [example for example in blocks("extending.md", "python") if not example.startswith("@reward")]
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize("example", PROGRAMS, ids=["loop", "pettingzoo", "extras", "policy"])
-def test_the_examples_of_extending_run(example):
+@pytest.mark.parametrize(
+    "example", blocks("libraries.md", "python"), ids=["loop", "gradients", "pettingzoo", "gymnasium", "torchrl"]
+)
+def test_the_examples_of_other_libraries_run(example):
     exec(example, {})
 
 
-def test_the_example_of_a_reward_term_is_the_one_that_is_tested():
-    assert NEW_TERM.strip() + "\n" in blocks("extending.md", "python")
+@pytest.mark.slow
+def test_the_examples_of_extending_run():
+    terms, extras, methods = blocks("extending.md", "python")
+    exec(extras, {})
+    saved([terms, methods])
+    commands = [shlex.split(line) for block in blocks("extending.md", "sh")[1:] for line in block.splitlines()]
+    brief = {"train": TINY, "eval": ["--episodes", "2", "--task.max_steps", "5"]}
+    assert [main([*words[1:], *brief[words[1]]]) for words in commands] == [0, 0, 0]
 
 
 class Robot:

@@ -16,8 +16,8 @@ from experiments.bench.figure import Figure
 from experiments.bench.timing import now
 from experiments.config import Config, load_config
 from experiments.runs import Run
-from experiments.training import make_trainer
 from experiments.source_code import ROOT
+from experiments.training import make_trainer
 from ippo import load_policy
 
 TIMED_ITERATIONS = 2

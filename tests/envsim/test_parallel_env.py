@@ -7,7 +7,8 @@ import supersuit
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pettingzoo.test import parallel_api_test, parallel_seed_test
+from pettingzoo.test import parallel_api_test, parallel_seed_test, state_test
+from pettingzoo.utils import parallel_to_aec
 
 from envsim import Extras, InputError, make_env
 from envsim.parallel_env import PushEnv
@@ -109,3 +110,18 @@ def test_the_bounds_are_finite_and_as_tight_as_the_arena_and_the_lidar():
     space, obs = env.observation_space("agent_0"), env.reset()[0]["agent_0"]
     assert space.is_bounded() and obs in space and obs[-1] == np.float32(1e30)
     assert space.high[:4].tolist() == [1.5] * 4 and set(space.low[6:78]) == {0} and set(space.high[6:78]) == {2}
+
+
+@pytest.mark.slow
+def test_the_state_and_the_infos_tell_of_the_episode_even_at_its_end():
+    env = PushEnv("floor", num_agents=2, compile=False, changes={"max_steps": 2, "agents.battery": 1})
+    state_test(parallel_to_aec(copy.deepcopy(env)), copy.deepcopy(env))
+    env.reset(seed=0)
+    for _ in range(2):
+        obs, *_, infos = env.step({"agent_0": [1, 0], "agent_1": [0, 0]})
+    state = env.state()
+    assert state in env.state_space and state.shape == (2 * 6 + 13,)
+    assert np.array_equal(state[6:10], obs["agent_1"][2:6]) and np.array_equal(state[-4:-2], obs["agent_1"][:2])
+    distance = pytest.approx(np.linalg.norm(state[12:14] - state[-4:-2]))
+    expected = {"is_success": False, "steps": 2, "energy": pytest.approx(1), "goal_distance": distance}
+    assert infos == {"agent_0": expected | {"alive": False}, "agent_1": expected | {"alive": True}}

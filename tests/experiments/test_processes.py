@@ -15,6 +15,7 @@ import torch
 from experiments.logs import read_rows
 from ippo import load_policy
 from tests.experiments.commands import TINY
+from tests.own_code import NETWORKS, OPTIONS, written
 
 # `popt`, which also leaves each process's id, weights and first observation behind.
 SCRIPT = """
@@ -58,6 +59,16 @@ def test_two_processes_learn_the_task_with_identical_weights_and_envs_of_their_o
     assert len(obs) == 128 and not torch.isin(obs[:, 0, 0], other_obs[:, 0, 0]).any()
     assert json.loads(Path("run/evaluation.json").read_text())["success"] > 0.6
     assert len(list(Path("run").glob("events.*"))) == 1
+
+
+@pytest.mark.slow
+def test_every_process_has_the_users_code_and_the_policy_to_start_from(popt):
+    options = "--code", written(), *TINY, *OPTIONS, *NETWORKS
+    popt("train", *options, "--seed", 5, "--out", "first")
+    finish(torchrun(*options, "--init", "first", "--ppo.learning_rate", "1e-6", "--out", "run"))
+    assert torch.equal(*(torch.load(f"rank-{rank}.pt")[0] for rank in (0, 1)))
+    first, tuned = (load_policy(run).mean.encoder.layer.weight for run in ("first", "run"))
+    assert 0 < (first - tuned).abs().max() < 1e-4 and read_rows(Path("run/metrics.csv"))[-1]["episode/length"] == 4
 
 
 @pytest.mark.slow

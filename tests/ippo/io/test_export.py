@@ -19,7 +19,7 @@ def observed(actor, envs, seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("source", [{"network.history": 2}, "gnn", "vdn"], ids=str)
+@pytest.mark.parametrize("source", [{"network.history": 2}, "gru", "gnn", "vdn"], ids=str)
 def test_onnx_matches_on_other_batches(source):
     actor = random_actor(source)
     assert export(actor, Path("policy.onnx"), observed(actor, 4, seed=0)).error < 1e-4
