@@ -112,7 +112,6 @@ def test_the_bounds_are_finite_and_as_tight_as_the_arena_and_the_lidar():
     assert space.high[:4].tolist() == [1.5] * 4 and set(space.low[6:78]) == {0} and set(space.high[6:78]) == {2}
 
 
-@pytest.mark.slow
 def test_the_state_and_the_infos_tell_of_the_episode_even_at_its_end():
     env = PushEnv("floor", num_agents=2, compile=False, changes={"max_steps": 2, "agents.battery": 1})
     state_test(parallel_to_aec(copy.deepcopy(env)), copy.deepcopy(env))
