@@ -28,9 +28,9 @@ class ScaledTask(PushTask):
 
 
 config = ExperimentConfig.get_from_yaml()
-config.max_n_frames = int(sys.argv[1]) if len(sys.argv) > 1 else 1_300_000
+config.max_n_frames = int(sys.argv[1]) if len(sys.argv) > 1 else 3_000_000
 config.on_policy_collected_frames_per_batch, config.on_policy_n_envs_per_worker = 32_768, 512
-config.on_policy_n_minibatch_iters, config.on_policy_minibatch_size, config.lr = 4, 1024, 1e-3
+config.on_policy_n_minibatch_iters, config.on_policy_minibatch_size, config.lr = 4, 1024, 7e-4
 config.evaluation, config.create_json, config.loggers, config.save_folder = False, False, [], tempfile.mkdtemp()
 networks = MlpConfig(num_cells=[128, 128], layer_class=torch.nn.Linear, activation_class=torch.nn.ReLU)
 mappo = MappoConfig.get_from_yaml()

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from stable_baselines3 import PPO
+from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.vec_env import VecNormalize
 from torch import Tensor
 
@@ -14,17 +15,25 @@ from envsim.interop.sb3 import PushVecEnv
 from envsim.policy import Group, Policy
 from experiments.evaluation import evaluate
 
-env = VecNormalize(PushVecEnv("paper", num_envs=256, seed=0))
-networks = {"net_arch": [128, 128], "activation_fn": torch.nn.ReLU}
-settings = {"n_steps": 64, "batch_size": 2048, "n_epochs": 4, "gae_lambda": 0.9, "ent_coef": 0.005}
-model = PPO("MlpPolicy", env, lambda remaining: 2e-3 * remaining, policy_kwargs=networks, seed=0, **settings)
-model.learn(int(sys.argv[1]) if len(sys.argv) > 1 else 12_000_000)
+
+class Proximity(FlattenExtractor):
+    """The networks read the range less each distance, so that a ray which hits nothing is 0."""
+
+    def forward(self, obs: Tensor) -> Tensor:
+        return torch.cat([obs[:, :6], 2 - obs[:, 6:]], 1)
+
+
+env = VecNormalize(PushVecEnv("paper", num_envs=512, seed=0), norm_obs=False)
+networks = {"net_arch": [64, 64], "activation_fn": torch.nn.ReLU, "features_extractor_class": Proximity}
+settings = {"n_steps": 32, "batch_size": 1536, "n_epochs": 2, "gae_lambda": 0.85, "ent_coef": 0.01}
+model = PPO("MlpPolicy", env, lambda remaining: 5e-3 * remaining, policy_kwargs=networks, seed=0, **settings)
+model.learn(int(sys.argv[1]) if len(sys.argv) > 1 else 15_000_000)
 
 
 class Learnt(Policy):
     def act(self, groups: Mapping[Group, Any], memory: Tensor) -> tuple[Tensor, Tensor]:
         obs = groups["sensors"]
-        actions, _ = model.predict(env.normalize_obs(obs.flatten(0, 1).numpy()), deterministic=True)
+        actions, _ = model.predict(obs.flatten(0, 1).numpy(), deterministic=True)
         return torch.from_numpy(actions).unflatten(0, obs.shape[:2]), memory
 
 
