@@ -14,6 +14,8 @@ from typing import Any
 import torch
 
 from envsim import InputError, make_env
+from envsim.terms.rewards import reward
+from envsim.terms.transition import Transition
 from experiments.bench import vmas_peer
 from experiments.bench.figure import Figure
 from experiments.bench.timing import calls_per_second, median_of_rounds, time_round
@@ -35,6 +37,7 @@ def figures(device: torch.device, baseline: Path | None = None) -> Iterator[Figu
         steps = {"vmas": _vmas_step(actions), "paper": _our_step("paper", {}, actions)}
         steps["noisy"] = _our_step("paper", NOISY, actions)
         steps |= {name: _our_step("floor", changes, actions) for name, changes in HARDER.items()}
+        steps["own"] = _our_step("paper", {f"reward.{_register_term()}": 1}, actions)
         steps["map"] = _our_step("floor", {"map": "generated"}, actions)
         with contextlib.ExitStack() as stack:
             timers: dict[str, Callable[[], float]] = {
@@ -45,6 +48,7 @@ def figures(device: torch.device, baseline: Path | None = None) -> Iterator[Figu
             rates = {name: agents * envs * rate for name, rate in median_of_rounds(timers).items()}
         yield Figure(f"step of paper, {size}", rates["paper"], "agent-steps/s", "VMAS", rates["vmas"])
         yield Figure("  with lidar noise and lost rays", rates["noisy"], "agent-steps/s", "clean", rates["paper"])
+        yield Figure("  with a reward term of one's own", rates["own"], "agent-steps/s", "plain", rates["paper"])
         for name in HARDER:
             peer, theirs = ("the baseline", rates[f"earlier {name}"]) if baseline else ("paper", rates["paper"])
             yield Figure(f"  {name}", rates[name], "agent-steps/s", peer, theirs)
@@ -64,6 +68,14 @@ def all_sizes(device: torch.device) -> Iterator[Figure]:
             for name in steps:
                 ours, theirs = (agents * envs * rates[whose] for whose in (name, "vmas"))
                 yield Figure(f"{name} step, {agents} agents x {envs} envs", ours, "agent-steps/s", "VMAS", theirs)
+
+
+def _register_term() -> str:
+    @reward()
+    def benchmarked(step: Transition) -> torch.Tensor:
+        return -step.actions.length() * (step.after.agents.position - step.after.payloads.position).length()
+
+    return benchmarked.__name__
 
 
 def _random_actions(envs: int, agents: int, device: torch.device) -> torch.Tensor:

@@ -89,7 +89,7 @@ def test_ctrl_c_says_how_to_carry_on():
 
 @pytest.mark.parametrize("name", documents.preset_names(PRESETS))
 def test_every_preset_trains(popt, name):
-    popt("train", "--config", name.upper(), *TINY, "--out", "run")
+    popt("train", "--config", name.upper(), *TINY, *["--ppo.unroll", 4] * (name == "gru"), "--out", "run")
     assert load_config("run/config.yaml").task.payload == load_config(name).task.payload
 
 
