@@ -1,9 +1,13 @@
 """A memory in time: the gated recurrent unit (Cho et al., 2014)."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
 from ippo.models.layers import MLP
+
+LONGEST_MEMORY = 100  # steps, before learning
 
 
 class GRU(nn.Module):
@@ -13,6 +17,8 @@ class GRU(nn.Module):
         super().__init__()
         self._features, self._size = features, size
         self.from_features, self.from_state = MLP([features, 3 * size]), MLP([size, 3 * size])
+        with torch.no_grad():  # chrono initialisation (Tallec and Ollivier, 2018); otherwise all forget in a step or two
+            self.from_features.biases[0][size : 2 * size] = torch.linspace(0, math.log(LONGEST_MEMORY), size)
 
     def forward(self, features: Tensor, state: Tensor) -> Tensor:
         """An episode begins with a state of zeros."""
