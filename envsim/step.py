@@ -8,14 +8,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from envsim.compile.hints import materialise, switch
+from envsim.compile.hints import materialise
 from envsim.geometry.vec import Vec
 from envsim.parts import LastActions, Returns
 from envsim.physics.drives import actuate
 from envsim.physics.integrator import integrate
-from envsim.sensors import lidar, localisation, scan_rate
+from envsim.sensors import localisation, scan_rate
 from envsim.state import State
-from envsim.terms.observations import OBSERVATIONS, Moment
+from envsim.terms.observations import Moment, read
 from envsim.terms.rewards import REWARDS
 from envsim.terms.terminations import TERMINATIONS, time_at_rest
 from envsim.terms.transition import Transition
@@ -79,15 +79,7 @@ def score(step: Transition) -> Score:
 
 def observe(world: World, state: State) -> Tensor:
     """[agents, features, envs]."""
-    if "ranges" not in world.config.observations:
-        return _join_readings(Moment(world, state, None, False))
-
-    def read(given: tuple, noisy_lidar: bool) -> Tensor:
-        world, tensors, shapes, surroundings = given
-        return _join_readings(Moment(world, State(tensors, shapes), surroundings, noisy_lidar))
-
-    surroundings = lidar.survey(world, scan_rate.at_last_scan(state))
-    return switch(world.noisy_lidar, read, (world._replace(walls=None), state.tensors, state.shapes, surroundings))
+    return read(world, state, world.config.observations, own_readings(world, state))
 
 
 def step(world: World, state: State, actions: Vec, spare: State) -> Outcome:
@@ -98,9 +90,10 @@ def step(world: World, state: State, actions: Vec, spare: State) -> Outcome:
     return Outcome(scored, following, observe(world, following))
 
 
-def own_readings(now: Moment) -> list[Tensor]:
+def own_readings(world: World, state: State) -> list[Tensor]:
     """[agents, width, envs] for each of the user's observation terms."""
-    return [term(now, *now.state.tensor("agents").shape[1:]) for term in now.world.config.own("observation")]
+    now, team = Moment(world, state), state.tensor("agents").shape[1:]
+    return [term(now, *team) for term in world.config.own("observation")]
 
 
 def _any(flags: list[Tensor], step: Transition) -> Tensor:
@@ -109,10 +102,3 @@ def _any(flags: list[Tensor], step: Transition) -> Tensor:
 
 def _with_episode(step: Transition, **fields: Tensor) -> Transition:
     return step._replace(after=step.after.replace(episode=step.after.episode._replace(**fields)))
-
-
-def _join_readings(now: Moment) -> Tensor:
-    team = now.state.tensor("agents").shape[1:]
-    readings = [reading for name in now.world.config.observations for reading in OBSERVATIONS[name].function(now)]
-    blocks = [reading if reading.dim() == 3 else reading.expand(team)[:, None] for reading in readings]
-    return torch.cat([*blocks, *own_readings(now)], 1)

@@ -13,7 +13,7 @@ from envsim.geometry.vec import Vec
 from envsim.parts import LastActions
 from envsim.physics.drives import actuate
 from envsim.state import State
-from envsim.step import Outcome, observe, own_readings, score
+from envsim.step import Outcome, own_readings, score
 from envsim.steppers import faults
 from envsim.steppers.compiled import Stepper, unflattened
 from envsim.terms.observations import Moment
@@ -79,7 +79,7 @@ def _varies(term: OwnTerm, world: World, state: State) -> bool:
     agents = state.agent_pos.shape[1]
     state = state.select(torch.arange(agents + 1, device=state.agent_pos.device) % state.num_envs)
     idle = state.agents.velocity
-    given = _moment(world, state) if term.kind == "observation" else Transition(world, state, state, idle, idle.x)
+    given = Moment(world, state) if term.kind == "observation" else Transition(world, state, state, idle, idle.x)
     with torch.random.fork_rng([]):
         first, second = (term(given, agents, agents + 1).nan_to_num() for _ in range(2))
     return not torch.equal(first, second)
@@ -103,7 +103,7 @@ def _use_term(config: StaticConfig, parts: tuple[str, ...], *arguments: Tensor) 
     world, before, actions, after = unflattened(config, parts, *arguments)
     (term,) = config.own_terms
     if term.kind == "observation":
-        return [observe(world, after)]
+        return own_readings(world, after)
     return [term(Transition(world, before, after, actions, actions.x), *actions.x.shape)]
 
 
@@ -116,10 +116,6 @@ def _plain_state(state: State) -> State:
     return State(tensors | {"returns": tensors["returns"][:, : len(REWARDS)]}, state.shapes)
 
 
-def _moment(world: World, state: State) -> Moment:
-    return Moment(world, state, None, bool(world.noisy_lidar))
-
-
 def _with_own_readings(world: World, state: State, obs: Tensor) -> Tensor:
-    readings = own_readings(_moment(world, state))
+    readings = own_readings(world, state)
     return torch.cat([obs, *readings], 1) if readings else obs

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import inspect
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from envsim import registry
+from envsim.compile.hints import switch
 from envsim.config.task import ROUTE_POINTS, Observation, Task
 from envsim.geometry.vec import Vec
 from envsim.sensors import lidar
@@ -29,17 +30,22 @@ class Moment:
 
     world: World
     state: State
-    surroundings: lidar.Surroundings | None
-    noisy_lidar: bool
+    surroundings: lidar.Surroundings | None = None
+    noisy_lidar: bool = False
 
     @functools.cached_property
     def scan(self) -> lidar.Scan:
-        state = at_last_scan(self.state)
-        return lidar.scan(self.world, state, self.surroundings or lidar.survey(self.world, state), self.noisy_lidar)
+        assert self.surroundings is not None
+        return lidar.scan(self.world, at_last_scan(self.state), self.surroundings, self.noisy_lidar)
+
+    @functools.cached_property
+    def ranges(self) -> Tensor:
+        """[agents, rays, envs], for a user's term. It runs apart from ours, so this casts the rays again."""
+        return read(self.world, self.state, ["ranges"])
 
     @property
     def actions(self) -> Vec:
-        """[agents, envs]: those of the step that led here, or zeros as an episode begins."""
+        """[agents, envs], for a user's term: those of the step that led here, or zeros as an episode begins."""
         return self.state.last_actions.actions
 
 
@@ -172,6 +178,24 @@ def charge(now: Moment) -> list[Tensor]:
 def goal_heading(now: Moment) -> Vec:
     """cos and sin of the heading times goal.symmetry"""
     return Vec.at_angle(now.state.goals.heading * now.world.params.goal_symmetry)
+
+
+def read(world: World, state: State, names: Sequence[str], appended: Sequence[Tensor] = ()) -> Tensor:
+    """[agents, features, envs] of these terms, and then of the `appended` blocks."""
+
+    def joined(given: tuple, noisy_lidar: bool) -> Tensor:
+        world, tensors, shapes, surroundings, appended = given
+        now, team = Moment(world, State(tensors, shapes), surroundings, noisy_lidar), tensors["agents"].shape[1:]
+        readings = [reading for name in names for reading in OBSERVATIONS[name].function(now)]
+        return torch.cat(
+            [*(each if each.dim() == 3 else each.expand(team)[:, None] for each in readings), *appended], 1
+        )
+
+    if "ranges" not in names:
+        return joined((world, state.tensors, state.shapes, None, appended), False)
+    surroundings = lidar.survey(world, at_last_scan(state))
+    given = world._replace(walls=None), state.tensors, state.shapes, surroundings, appended
+    return switch(world.noisy_lidar, joined, given)
 
 
 def built_in_widths(task: Task) -> dict[str, int]:

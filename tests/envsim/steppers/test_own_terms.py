@@ -37,6 +37,15 @@ def test_each_kind_of_term_does_what_it_says(source):
     assert torch.equal(pickle.loads(pickle.dumps(env)).step(actions[0]).obs, env.step(actions[0]).obs)
 
 
+def test_an_observation_can_read_the_scan_as_the_agent_gets_it():
+    @register.observation(1)
+    def nearest(now):
+        return now.ranges.amin(1)
+
+    obs = make_env("paper", 4, compile=False, changes={"observation.nearest": True, "lidar.noise": 0.05}).reset()
+    assert torch.equal(obs[..., 78], obs[..., 6:78].amin(-1))
+
+
 def test_episodes_that_end_at_once_still_get_fresh_layouts():
     code_files.load([written(SOURCE.replace("LONGEST = 4", "LONGEST = 1"))])
     _, steps = played(make_env("paper", 2, compile=False, changes=TERMS))
