@@ -1,3 +1,3 @@
-# A memory in time. It pays where the payload is often out of sight, as with `task.lidar.range: 0.5`.
+# A memory in time. It pays where one scan says little, as when most rays are lost.
 network.gru: 32
 ppo.unroll: 16

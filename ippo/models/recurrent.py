@@ -17,7 +17,8 @@ class GRU(nn.Module):
         super().__init__()
         self._features, self._size = features, size
         self.from_features, self.from_state = MLP([features, 3 * size]), MLP([size, 3 * size])
-        with torch.no_grad():  # chrono initialisation (Tallec and Ollivier, 2018); otherwise all forget in a step or two
+        # Chrono initialisation (Tallec and Ollivier, 2018). Without it, every unit forgets in a step or two.
+        with torch.no_grad():
             self.from_features.biases[0][size : 2 * size] = torch.linspace(0, math.log(LONGEST_MEMORY), size)
 
     def forward(self, features: Tensor, state: Tensor) -> Tensor:
