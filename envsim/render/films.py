@@ -48,7 +48,7 @@ def _as_gif(pictures: Iterable[Image.Image], samples: Sequence[Image.Image]) -> 
         "duration": [FRAME_MS] * (len(indices) - 1) + [LAST_FRAME_MS],
         "loop": 0,
     }
-    return imageio.imwrite("<bytes>", indices, plugin="pillow", extension=".gif", **options)
+    return imageio.imwrite("<bytes>", indices, plugin="pillow", extension=".gif", optimize=True, **options)
 
 
 def _as_mp4(pictures: Iterable[Image.Image]) -> bytes:
