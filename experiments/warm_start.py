@@ -18,13 +18,14 @@ from ippo.settings import Recipe
 
 # A new critic's first advantages are noise, and a trained actor needs no curriculum.
 FINE_TUNING = {
-    "ppo.learning_rate": 5e-4,
+    "ppo.gae_lambda": 0.95,
     "ppo.critic_warmup": 0.1,
     "ppo.entropy_coefficient": 0,
     "aids.friction_ramp": 0,
 }
 FREE_SETTINGS = "critic", "initial_std"  # of the network; the actor's weights do not depend on them
 STD_RANGE = 0.2, 0.5  # wide enough to learn from, and narrow enough to keep delivering
+PACE = 0.128  # learning rate x widest layer / spread, which is roughly how far an update moves the actions' density
 
 
 def with_warm_start(layers: Sequence[Layer], source: str, names_a_task: bool) -> list[Layer]:
@@ -37,7 +38,8 @@ def with_warm_start(layers: Sequence[Layer], source: str, names_a_task: bool) ->
         if not names_a_task or path.removeprefix("task.").startswith(SENSORS)
     }
     brought |= {f"network.{name}": value for name, value in to_plain(actor.network).items() if name != "critic"}
-    brought["network.initial_std"] = round(min(max(math.exp(actor.log_std.mean()), STD_RANGE[0]), STD_RANGE[1]), 2)
+    std = round(min(max(math.exp(actor.log_std.mean()), STD_RANGE[0]), STD_RANGE[1]), 2)
+    brought |= {"network.initial_std": std, "ppo.learning_rate": round(PACE * std / max(actor.network.hidden), 7)}
     brought |= FINE_TUNING | ({"learner": "vdn"} if actor.network.forces else {})
     asked = {path for path, setter in last_setters(layers).items() if layers[setter].is_request}
     first_request = next((index for index, layer in enumerate(layers) if layer.is_request), len(layers))
