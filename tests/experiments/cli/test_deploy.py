@@ -149,6 +149,6 @@ def test_two_ways_to_say_one_thing_are_refused(popt, option, setting):
 
 @pytest.mark.slow
 def test_fewer_agents_than_the_rule_wants_are_found_to_do_the_job(popt):
-    options = "--mass 5.5 --size 0.4 --max-agents 5 --episodes 20 --json"
+    options = "--mass 6 --size 0.4 --max-agents 5 --episodes 20 --json"
     report = json.loads(popt("deploy", *options.split()).out)
     assert report["agents"] <= 5 and report["success"] >= 0.8 and "Measured" in report["reasoning"]
