@@ -20,6 +20,8 @@ from benchmarl.models.mlp import MlpConfig
 from torchrl.envs import ObservationNorm, VmasEnv
 from vmas_peer import MAX_STEPS, RANGE, PaperScenario  # type: ignore[import-not-found]
 
+from envsim.interop.benchmarl import PushTask
+
 
 class ProximityScenario(PaperScenario):
     """Gives the network range minus distance, as the paper's authors did, and as our `table1` does."""
@@ -49,15 +51,12 @@ def vmas_task() -> Any:
     return task
 
 
-def popt_task() -> Any:
-    from envsim.interop.benchmarl import PushTask
+class ProximityTask(PushTask):
+    """The same on PoPT's simulator."""
 
-    class ProximityTask(PushTask):
-        def get_env_transforms(self, env: Any) -> list[Any]:
-            is_range = torch.arange(env.simulator.observation_size, device=env.device) >= 6
-            return [ObservationNorm(RANGE * is_range, 1.0 - 2 * is_range, in_keys=[("agents", "observation")])]
-
-    return ProximityTask("paper")
+    def get_env_transforms(self, env: Any) -> list[Any]:
+        is_range = torch.arange(env.simulator.observation_size, device=env.device) >= 6
+        return [ObservationNorm(RANGE * is_range, 1.0 - 2 * is_range, in_keys=[("agents", "observation")])]
 
 
 def iteration_seconds(task: Any, iterations: int, device: str, folder: str) -> list[float]:
@@ -81,6 +80,6 @@ def iteration_seconds(task: Any, iterations: int, device: str, folder: str) -> l
 
 
 if __name__ == "__main__":
-    chosen = popt_task() if sys.argv[3] == "popt" else vmas_task()
+    chosen = ProximityTask("paper") if sys.argv[3] == "popt" else vmas_task()
     with tempfile.TemporaryDirectory() as scratch:
         print("\n" + json.dumps(iteration_seconds(chosen, int(sys.argv[1]), sys.argv[2], scratch)))
