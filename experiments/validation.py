@@ -16,8 +16,8 @@ SEED = derive_seed(0, "validation")  # the same for every run, so that their cur
 
 # The schedule follows from the settings and not from a clock, so that a run's curves can be repeated.
 TIME_SHARE = 0.1
-MOST_POINTS = 40
-CALL_COST = 250  # what Python adds to a step of a batch, in steps of one agent
+MOST_POINTS = 30
+CALL_COST = 400  # of a step of a batch of any size, in steps of one agent
 LEARNING_COST = 2.5  # of a step of training, in steps of validation
 EPISODE_SHARE = 0.5  # of max_steps that a validation lasts, on average over a run
 

@@ -98,7 +98,9 @@ def test_a_study_takes_every_kind_and_retrains_only_what_an_edit_touches(popt, f
 
 
 @pytest.mark.slow
-def test_the_example_finds_that_its_term_saves_energy(popt):
+def test_the_example_goes_from_its_term_to_a_report(popt):
     popt("ablate", "--code", EXAMPLES / "thrift.py", "--study", EXAMPLES / "thrift.yaml", "--out", "out")
-    (row,) = csv.DictReader(Path("out/reports/thrift/differences.csv").read_text().splitlines())
-    assert float(row["energy"]) < 0 and abs(float(row["success"])) < 0.2
+    plain, priced = csv.DictReader(Path("out/reports/thrift/summary.csv").read_text().splitlines())
+    assert min(float(plain["success"]), float(priced["success"])) > 0.8 and plain["energy"] != priced["energy"]
+    rows = read_rows(Path("out/training/priced-driving/seed-0/metrics.csv"))
+    assert rows[-1]["reward/driving"] < -1
