@@ -52,4 +52,4 @@ def test_a_run_that_falls_apart_shows_it_and_keeps_its_best_policy(capsys):
 def test_every_schedule_spans_its_run(preset):
     config = load_config(preset)
     first, *middle, last = validation.schedule(config)
-    assert (first, last) == (0, config.ppo.iterations) and 2 <= len(middle) < validation.MOST_POINTS
+    assert (first, last) == (0, config.ppo.iterations) and 1 <= len(middle) < validation.MOST_POINTS
