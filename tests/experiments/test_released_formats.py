@@ -54,7 +54,7 @@ def test_a_run_of_each_format_resumes_and_is_converted_once(popt, folder, iterat
     for _ in range(2):  # the second time, the checkpoint has today's format and config.yaml has not
         popt("train", "--resume", "--out", "old")
         after = torch.load("old/checkpoint.pt")
-        assert (after["format_version"], after["training"]["trainer"]["iteration"]) == (3, iterations)
+        assert (after["format_version"], after["training"]["trainer"]["iteration"]) == (4, iterations)
         assert load_policy("old").task == load_policy(folder).task
     assert read_rows(Path("old/metrics.csv"))[:2] == before["training"]["curves"]
 

@@ -52,16 +52,18 @@ def test_the_compiled_networks_agree_with_eager(trained):
     trainer, _ = trained
     _, batch = prepared(trainer)
     weights, rows, *_ = trainer.learner.example_arguments(trainer.collector.blank_inputs)
-    for function, arguments in [
-        (trainer.learner.optimiser.gradient, (weights, rows, *batch)),
-        (
-            trainer.collector.explorer.compiled,
-            (trainer.collector.begin().obs.permute(1, 2, 0), *trainer.collector.example_arguments()[1:]),
-        ),
-    ]:
-        assert function.is_compiled
-        for compiled, eager in zip(function(*arguments), function._run_eagerly(arguments), strict=True):
-            assert (compiled - eager).float().norm() < 0.05 * eager.float().norm()  # bf16 rounds differently
+    gradient, explore = trainer.learner.optimiser.gradient, trainer.collector.explorer.compiled
+    assert gradient.is_compiled and explore.is_compiled
+
+    # A trained policy's gradient is small beside bf16's rounding, so both are measured against fp32.
+    exact = gradient._run_eagerly((weights, rows, *(column.float() for column in batch)))
+    both = gradient(weights, rows, *batch), gradient._run_eagerly((weights, rows, *batch))
+    for compiled, eager, truth in zip(*both, exact, strict=True):
+        assert (compiled - truth).norm() < 2 * (eager - truth).norm() + 0.01 * truth.norm()
+
+    arguments = trainer.collector.begin().obs.permute(1, 2, 0), *trainer.collector.example_arguments()[1:]
+    for compiled, eager in zip(explore(*arguments), explore._run_eagerly(arguments), strict=True):
+        assert (compiled - eager).float().norm() < 0.05 * eager.float().norm()
 
 
 @pytest.mark.parametrize("sharing", [0, 1])
