@@ -99,7 +99,7 @@ def test_a_study_takes_every_kind_and_retrains_only_what_an_edit_touches(popt, f
 
 @pytest.mark.slow
 def test_the_example_goes_from_its_term_to_a_report(popt):
-    popt("ablate", "--code", EXAMPLES / "thrift.py", "--study", EXAMPLES / "thrift.yaml", "--out", "out")
+    popt("ablate", "--code", EXAMPLES / "thrift.py", "--study", EXAMPLES / "thrift.yaml", "--seeds", 1, "--out", "out")
     plain, priced = csv.DictReader(Path("out/reports/thrift/summary.csv").read_text().splitlines())
     assert min(float(plain["success"]), float(priced["success"])) > 0.8 and plain["energy"] != priced["energy"]
     rows = read_rows(Path("out/training/priced-driving/seed-0/metrics.csv"))
